@@ -1,0 +1,93 @@
+"""Trial documents: their states, and the only code that knows the layout of `misc.idxs` and `misc.vals`.
+
+Documents stay plain dicts, because users and frameworks edit them. docs/format.md lists the fields.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+JOB_STATE_NEW = 0
+JOB_STATE_RUNNING = 1
+JOB_STATE_DONE = 2
+JOB_STATE_ERROR = 3
+JOB_STATE_CANCEL = 4
+JOB_STATES = [JOB_STATE_NEW, JOB_STATE_RUNNING, JOB_STATE_DONE, JOB_STATE_ERROR, JOB_STATE_CANCEL]
+JOB_VALID_STATES = {JOB_STATE_NEW, JOB_STATE_RUNNING, JOB_STATE_DONE}
+OPEN_STATES = (JOB_STATE_NEW, JOB_STATE_RUNNING)
+
+STATUS_NEW = "new"
+STATUS_RUNNING = "running"
+STATUS_SUSPENDED = "suspended"
+STATUS_OK = "ok"
+STATUS_FAIL = "fail"
+STATUS_PRUNED = "pruned"
+STATUS_STRINGS = (STATUS_NEW, STATUS_RUNNING, STATUS_SUSPENDED, STATUS_OK, STATUS_FAIL, STATUS_PRUNED)
+
+TRIAL_KEYS = ["tid", "spec", "result", "misc", "state", "owner", "book_time", "refresh_time", "exp_key"]
+TRIAL_MISC_KEYS = ["tid", "cmd", "idxs", "vals"]
+DEFAULT_CMD = ("domain_attachment", "FMinIter_Domain")
+
+TrialDoc = dict[str, Any]
+Result = dict[str, Any]
+Vals = dict[str, Any]
+"""The raw value of each active label: an index for a choice, else a number."""
+
+
+def new_misc(
+    tid: int, labels: Iterable[str], vals: Mapping[str, Any], cmd: Any = DEFAULT_CMD, workdir: str | None = None
+) -> dict[str, Any]:
+    """The `misc` of a trial. Labels that are missing from `vals` are inactive."""
+    idxs, lists = {}, {}
+    for label in labels:
+        idxs[label], lists[label] = ([tid], [vals[label]]) if label in vals else ([], [])
+    return {"tid": tid, "cmd": cmd, "workdir": workdir, "idxs": idxs, "vals": lists}
+
+
+def new_trial(
+    tid: int, misc: dict[str, Any], exp_key: str | None = None, result: Result | None = None, spec: Any = None
+) -> TrialDoc:
+    """A queued trial."""
+    return {
+        "state": JOB_STATE_NEW,
+        "tid": tid,
+        "spec": spec,
+        "result": {"status": STATUS_NEW} if result is None else result,
+        "misc": misc,
+        "exp_key": exp_key,
+        "owner": None,
+        "version": 0,
+        "book_time": None,
+        "refresh_time": None,
+    }
+
+
+def spec_from_misc(misc: Mapping[str, Any]) -> Vals:
+    """The raw values of the active labels."""
+    return {label: values[0] for label, values in misc["vals"].items() if len(values)}
+
+
+def vals_of(doc: Mapping[str, Any]) -> Vals:
+    return spec_from_misc(doc["misc"])
+
+
+def set_vals(doc: TrialDoc, labels: Iterable[str], vals: Mapping[str, Any]) -> None:
+    fresh = new_misc(doc["tid"], labels, vals)
+    doc["misc"].update(idxs=fresh["idxs"], vals=fresh["vals"])
+
+
+def set_tid(doc: TrialDoc, tid: int) -> None:
+    misc = doc["misc"]
+    doc["tid"] = misc["tid"] = tid
+    misc["idxs"] = {label: [tid] * len(idxs) for label, idxs in misc["idxs"].items()}
+
+
+def error_of(doc: Mapping[str, Any]) -> tuple[str, str] | None:
+    """The type and message of a trial's error. hyperopt keeps them in `misc` in memory and on top in MongoDB."""
+    pair = doc.get("error") or doc["misc"].get("error")
+    return (str(pair[0]), str(pair[1])) if pair else None
+
+
+def counts_toward_budget(doc: Mapping[str, Any]) -> bool:
+    return doc["state"] != JOB_STATE_CANCEL and not doc.get("start_point") and not doc.get("written_off")

@@ -1,0 +1,69 @@
+"""Every error that the package raises on purpose. Each is also the built-in that a caller would catch."""
+
+
+class HpoError(Exception):
+    """The root of the package's errors."""
+
+
+class BadSearchSpace(HpoError, ValueError):
+    """The space cannot be searched as written."""
+
+
+class DuplicateLabel(BadSearchSpace):
+    """Two different nodes share a label."""
+
+
+class SpaceChanged(BadSearchSpace):
+    """Stored trials cannot be carried over to an edited space."""
+
+
+class InvalidArgument(HpoError, ValueError):
+    """An option has a value that makes no sense."""
+
+
+class InvalidTrial(HpoError, ValueError):
+    """A trial document or a start point is malformed."""
+
+
+class InvalidResultStatus(HpoError, ValueError):
+    """A result has no status, or an unknown one."""
+
+
+class InvalidLoss(HpoError, ValueError):
+    """A successful result has no loss that converts to a float."""
+
+
+class InvalidAnnotatedParameter(HpoError, ValueError):
+    """With space="annotated", an argument's annotation is not a space."""
+
+
+class AllTrialsFailed(HpoError):
+    """There is no best trial, because none has succeeded."""
+
+
+class ObjectiveFailed(AllTrialsFailed, RuntimeError):
+    """The first trials all raised on workers, so the search was given up."""
+
+
+class CannotShip(HpoError, TypeError):
+    """The objective, or the code that it needs, cannot be sent to a worker."""
+
+
+class InvalidUrl(HpoError, ValueError):
+    """A database address cannot be read."""
+
+
+class DatabaseError(HpoError, ConnectionError):
+    """The database cannot be reached, or refuses this user."""
+
+
+class UnsupportedFormat(HpoError, ValueError):
+    """Stored data was written by a newer release."""
+
+
+class BadSignature(HpoError, PermissionError):
+    """Pickled data is not signed with this process's HPO_SECRET."""
+
+
+class ReserveTimeout(HpoError, TimeoutError):
+    """No trial could be claimed in the time allowed."""

@@ -1,0 +1,1 @@
+"""Trials as columns, and the one ranking over them."""

@@ -1,0 +1,1 @@
+"""Surrogate models and acquisition functions: arrays in, arrays out."""

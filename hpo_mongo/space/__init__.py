@@ -1,0 +1,1 @@
+"""A search space compiled from its graph."""

@@ -1,0 +1,1 @@
+"""Where trials live: one state machine over a memory store and a MongoDB store."""
