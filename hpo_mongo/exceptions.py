@@ -57,6 +57,10 @@ class DatabaseError(HpoError, ConnectionError):
     """The database cannot be reached, or refuses this user."""
 
 
+class MongodNotFound(HpoError, FileNotFoundError):
+    """No mongod is installed."""
+
+
 class UnsupportedFormat(HpoError, ValueError):
     """Stored data was written by a newer release."""
 

@@ -1,0 +1,154 @@
+"""Pickle an objective, and find the code that a worker needs in order to run it."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from importlib.machinery import ModuleSpec
+from types import FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from hpo_mongo.exceptions import CannotShip, InvalidArgument
+from hpo_mongo.execution.shipping import archive, blame, locate, sources
+from hpo_mongo.execution.shipping.archive import Module
+from hpo_mongo.execution.shipping.imports import Import, imports_of
+
+EXCLUDE_VARIABLE = "HPO_SHIP_EXCLUDE"
+LIMIT_VARIABLE = "HPO_SHIP_MAX_MB"
+DEFAULT_LIMIT_MB = 20.0
+
+# Every worker has these already, and what `__main__` defines is pickled by value.
+_PROVIDED = frozenset({"__main__", "__mp_main__", "cloudpickle", "hpo_mongo", "hpo_mongo_workers"})
+
+
+@dataclass(frozen=True)
+class Shipment:
+    payload: bytes = field(repr=False)
+    modules: dict[str, Module]
+    """The user's own modules, by dotted name."""
+    packages: list[str]
+    """Top-level names of the installed packages that a worker must have."""
+    roots: list[str]
+    """The folders that the driver imports the user's code from."""
+
+    def archive(self) -> bytes:
+        """The modules as bytes for `install`. The same code in the same place gives the same bytes."""
+        return archive.pack(self.modules, self.roots)
+
+
+def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
+    """Pickle `obj` and collect the modules that it reaches.
+
+    `exclude` and HPO_SHIP_EXCLUDE hold module names or globs. A match, and everything inside it, is neither shipped
+    nor required of a worker.
+    """
+    patterns = [exclude] if isinstance(exclude, str) else list(exclude)
+    patterns += os.environ.get(EXCLUDE_VARIABLE, "").replace(",", " ").split()
+    buffer = io.BytesIO()
+    pickler = _RecordingPickler(buffer)
+    try:
+        pickler.dump(obj)
+    except Exception as error:
+        raise CannotShip(blame.explain(error, obj, pickler.latest, pickler.by_value)) from error
+    reach = _Reach(patterns)
+    reach.follow(pickler.imports())
+    _check_size(reach.modules)
+    return Shipment(buffer.getvalue(), dict(sorted(reach.modules.items())), sorted(reach.packages), sorted(reach.roots))
+
+
+class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes what loading the pickle, and running the functions inside it, will import."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, protocol=5)
+        self.latest: object = None
+        self.by_value: dict[int, object] = {}
+        self._referenced: set[str] = set()
+
+    def reducer_override(self, obj: object) -> Any:
+        self.latest = obj
+        reduced = super().reducer_override(obj)
+        if reduced is not NotImplemented:
+            self.by_value[id(obj)] = obj
+        else:
+            name = getattr(obj, "__name__" if isinstance(obj, ModuleType) else "__module__", None)
+            if isinstance(name, str):
+                self._referenced.add(name)
+        return reduced
+
+    def imports(self) -> list[Import]:
+        found = [Import(name) for name in self._referenced]
+        functions = {obj.__code__: obj for obj in self.by_value.values() if isinstance(obj, FunctionType)}
+        for code, function in functions.items():
+            namespace = function.__globals__
+            found += imports_of(code, namespace.get("__name__") or "", namespace.get("__package__") or "")
+        return found
+
+
+class _Reach:
+    """Follows imports through the user's own modules, and stops at installed ones."""
+
+    def __init__(self, excluded: list[str]) -> None:
+        self.modules: dict[str, Module] = {}
+        self.packages: set[str] = set()
+        script = getattr(sys.modules.get("__main__"), "__file__", None)
+        self.roots = {os.path.dirname(os.path.abspath(script))} if script and locate.is_own_file(script) else set()
+        self._excluded = excluded
+
+    def follow(self, imports: list[Import]) -> None:
+        seen: set[Import] = set()
+        while imports:
+            item = imports.pop()
+            top = item.name.partition(".")[0]
+            if item not in seen and top not in _PROVIDED:
+                seen.add(item)
+                imports += self._visit(item, top)
+
+    def _visit(self, item: Import, top: str) -> list[Import]:
+        """Take in a module and the packages around it, and return what they import."""
+        further: list[Import] = []
+        for name, spec in locate.lineage(item.name):
+            if not locate.is_own(spec):
+                if not (item.optional or locate.is_standard(spec) or self._is_excluded(name)):
+                    self.packages.add(top)
+                break
+            path, root = locate.place(name, spec)
+            self.roots.update([root] if root else [])
+            if self._is_excluded(name):
+                break
+            further += self._take(name, spec, path, root)
+        # What only an optional module needs is optional too.
+        return [Import(found.name, True) for found in further] if item.optional else further
+
+    def _take(self, name: str, spec: ModuleSpec, path: str, root: str) -> list[Import]:
+        is_package = spec.submodule_search_locations is not None
+        if not spec.has_location:
+            self.modules[name] = Module(archive.NAMESPACE, b"", is_package, path, root)
+            return []
+        version = sources.running_version(name, spec)
+        self.modules[name] = Module(version.form, version.content, is_package, path, root)
+        return version.imports
+
+    def _is_excluded(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self._excluded)
+
+
+def _check_size(modules: dict[str, Module]) -> None:
+    try:
+        limit = float(os.environ.get(LIMIT_VARIABLE) or DEFAULT_LIMIT_MB)
+    except ValueError:
+        raise InvalidArgument(f"{LIMIT_VARIABLE} must be a number, not {os.environ[LIMIT_VARIABLE]!r}.") from None
+    sizes = {name: len(module.content) / 1e6 for name, module in modules.items()}
+    if sum(sizes.values()) > limit:
+        largest = ", ".join(f"{name} ({sizes[name]:.1f} MB)" for name in sorted(sizes, key=lambda n: -sizes[n])[:3])
+        raise CannotShip(
+            f"The objective reaches {sum(sizes.values()):.1f} MB of your own modules, over the limit of {limit:g} MB. "
+            f"The largest: {largest}. Put some on the workers and name them in {EXCLUDE_VARIABLE}, "
+            f"or raise {LIMIT_VARIABLE}."
+        )
