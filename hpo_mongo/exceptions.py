@@ -17,6 +17,10 @@ class SpaceChanged(BadSearchSpace):
     """Stored trials cannot be carried over to an edited space."""
 
 
+class SpaceWarning(UserWarning):
+    """A space is valid, but probably not what was meant."""
+
+
 class InvalidArgument(HpoError, ValueError):
     """An option has a value that makes no sense."""
 
