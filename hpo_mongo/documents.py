@@ -5,8 +5,10 @@ Documents stay plain dicts, because users and frameworks edit them. docs/format.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from hpo_mongo.exceptions import InvalidTrial
 
 JOB_STATE_NEW = 0
 JOB_STATE_RUNNING = 1
@@ -72,6 +74,11 @@ def vals_of(doc: Mapping[str, Any]) -> Vals:
     return spec_from_misc(doc["misc"])
 
 
+def origin_of(doc: Mapping[str, Any]) -> dict[str, Any]:
+    """The fingerprint of the space that a trial was drawn from, if known, and its values in that space."""
+    return doc["misc"].get("origin") or {"space": doc["misc"].get("space"), "vals": vals_of(doc)}
+
+
 def set_vals(doc: TrialDoc, labels: Iterable[str], vals: Mapping[str, Any]) -> None:
     fresh = new_misc(doc["tid"], labels, vals)
     doc["misc"].update(idxs=fresh["idxs"], vals=fresh["vals"])
@@ -91,3 +98,43 @@ def error_of(doc: Mapping[str, Any]) -> tuple[str, str] | None:
 
 def counts_toward_budget(doc: Mapping[str, Any]) -> bool:
     return doc["state"] != JOB_STATE_CANCEL and not doc.get("start_point") and not doc.get("written_off")
+
+
+def plain_numbers(doc: Mapping[str, Any]) -> dict[str, Any]:
+    """A document's `tid`, `spec` and `misc`, with the numpy values that users' own algorithms leave there unwrapped."""
+    return {key: SONify(doc[key]) for key in ("tid", "spec", "misc")}
+
+
+def SONify(value: Any, memo: object = None) -> Any:
+    """A copy in which numpy scalars and arrays are Python numbers and lists."""
+    if isinstance(value, dict):
+        return {SONify(key): SONify(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [SONify(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(SONify(item) for item in value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def check_trial(doc: Any, exp_key: str | None) -> None:
+    if not hasattr(doc, "keys"):
+        raise InvalidTrial(f"A trial must be a dict, but this is a {type(doc).__name__}.")
+    missing = [key for key in TRIAL_KEYS if key not in doc]
+    missing = missing or [f"misc.{key}" for key in TRIAL_MISC_KEYS if key not in doc["misc"]]
+    if missing:
+        raise InvalidTrial(f"Trial {doc.get('tid')!r} lacks the fields {missing}.")
+    if doc["tid"] != doc["misc"]["tid"]:
+        raise InvalidTrial(f"Trial {doc['tid']!r} has another tid in its misc: {doc['misc']['tid']!r}.")
+    if doc["exp_key"] != exp_key:
+        raise InvalidTrial(
+            f"Trial {doc['tid']!r} has the exp_key {doc['exp_key']!r}, but these trials have {exp_key!r}."
+        )
+
+
+def miscs_to_idxs_vals(
+    miscs: Sequence[Mapping[str, Any]], keys: Iterable[str] | None = None
+) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
+    """For each label, the tids of the trials in which it is active, and its values there."""
+    labels = dict.fromkeys(label for misc in miscs for label in misc["vals"]) if keys is None else list(keys)
+    idxs = {label: [tid for misc in miscs for tid in misc["idxs"].get(label, ())] for label in labels}
+    return idxs, {label: [value for misc in miscs for value in misc["vals"].get(label, ())] for label in labels}

@@ -1,0 +1,154 @@
+"""Opening a MongoDB collection, and riding out outages."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import pymongo
+from pymongo import errors
+from pymongo.collection import Collection
+
+from hpo_mongo.exceptions import DatabaseError, InvalidUrl
+from hpo_mongo.storage.url import Address
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+START_SECONDS = 4.0
+PATIENCE_SECONDS = 30.0
+# Short, so that a frozen server is noticed and the call moves to the next primary. The URL's own values win.
+_TIMEOUTS_MS = {"serverSelectionTimeoutMS": 2000, "connectTimeoutMS": 5000, "socketTimeoutMS": 10_000}
+_AUTHENTICATION_FAILED, _UNAUTHORIZED = 18, 13
+# The server is shutting down, stepping down or out of time, or lost a cursor in doing so.
+_PASSING_CODES = {6, 7, 43, 50, 64, 89, 91, 133, 134, 175, 189, 237, 262, 9001, 10107, 11600, 11602, 13435, 13436}
+
+_mock_clients: dict[str, Any] = {}
+_mock_lock = threading.RLock()  # mongomock is not atomic across threads
+
+
+def _is_passing(error: errors.PyMongoError) -> bool:
+    if isinstance(error, errors.BulkWriteError):
+        return bool(error.details.get("writeConcernErrors"))
+    passing_code = isinstance(error, errors.OperationFailure) and error.code in _PASSING_CODES
+    return passing_code or isinstance(error, errors.ConnectionFailure) or error.timeout
+
+
+def _open(address: Address) -> Collection[Any]:
+    if address.mock is not None:
+        import mongomock
+
+        client = _mock_clients.setdefault(address.mock, mongomock.MongoClient())
+    else:
+        defaults: dict[str, Any] = {k: v for k, v in _TIMEOUTS_MS.items() if k.lower() not in address.options}
+        try:
+            client = pymongo.MongoClient(address.uri, **defaults)
+        except (errors.ConfigurationError, ValueError, OSError) as error:
+            raise InvalidUrl(f"Cannot use {address}: {error}") from None
+    collection: Collection[Any] = client[address.database][address.collection]
+    return collection
+
+
+class Connection:
+    """A collection, with the one retry loop that every call to its database goes through."""
+
+    def __init__(self, target: str | Collection[Any] | None) -> None:
+        self.address = Address.parse(target) if target is None or isinstance(target, str) else None
+        jobs: Any = target if self.address is None else _open(self.address)
+        self.is_mock = type(jobs).__module__.startswith("mongomock")
+        if not hasattr(type(jobs), "find_one_and_update"):
+            raise InvalidUrl(
+                f"Expected a URL or a collection, such as client.db.jobs, but got a {type(jobs).__name__}."
+            )
+        if self.is_mock:
+            from mongomock.gridfs import enable_gridfs_integration
+
+            enable_gridfs_integration()  # type: ignore[no-untyped-call]
+        self.jobs: Collection[Any] = self._configured(jobs)
+        self.give_up_at: float | None = None
+        self.outages = 0
+        self._down = False
+        self._check()
+
+    def _configured(self, jobs: Collection[Any]) -> Collection[Any]:
+        """Whatever the URL asks for, a queue needs fresh reads, acknowledged writes and plain documents."""
+        if self.is_mock:
+            return jobs
+        concern = pymongo.WriteConcern(w=1) if not jobs.write_concern.acknowledged else jobs.write_concern
+        codec = jobs.codec_options.with_options(document_class=dict, tz_aware=False, tzinfo=None)
+        return jobs.database.with_options(codec, pymongo.ReadPreference.PRIMARY, concern)[jobs.name]
+
+    @property
+    def url(self) -> str:
+        """What a worker needs to get here, without the password."""
+        if self.address is not None:
+            return self.address.public
+        path = f"{self.jobs.database.name}/{self.jobs.name}"
+        if self.is_mock:
+            return f"mongomock://{path}"
+        hosts = ",".join(f"{host}:{port}" for host, port in sorted(self.jobs.database.client.nodes))
+        return f"mongodb://{hosts}/{path}"
+
+    def _check(self) -> None:
+        try:
+            with pymongo.timeout(START_SECONDS):
+                self.jobs.find_one({}, {"_id": 1})
+        except errors.PyMongoError as error:
+            self.close()
+            raise self._explain(error) from None
+
+    def _explain(self, error: errors.PyMongoError) -> DatabaseError:
+        code = getattr(error, "code", None)
+        if code == _AUTHENTICATION_FAILED:
+            return DatabaseError(f"Authentication failed at {self.url}: wrong user name, password or authSource.")
+        if code == _UNAUTHORIZED:
+            return DatabaseError(
+                f"Not authorized at {self.url}. Give the name and password of a user with the readWrite role "
+                "(read is enough to look)."
+            )
+        reason = str(error).split(" (configured timeouts")[0].split(", Timeout:")[0]
+        if _is_passing(error):
+            return DatabaseError(f"Cannot reach MongoDB at {self.url}. Check the address, and that it runs: {reason}")
+        return DatabaseError(f"MongoDB at {self.url} refused a request: {reason}")
+
+    def run(self, call: Callable[[], T], seconds: float | None = None) -> T:
+        """Repeat `call`, which must be safe to repeat, until the server answers. `seconds` allows it longer."""
+        started = time.monotonic()
+        while True:
+            deadline = started + max(PATIENCE_SECONDS, seconds or 0) if self.give_up_at is None else self.give_up_at
+            try:
+                with self._guard(deadline - time.monotonic(), seconds):
+                    answer = call()
+            except errors.DuplicateKeyError:
+                raise
+            except errors.PyMongoError as error:
+                if not _is_passing(error) or time.monotonic() >= deadline:
+                    raise self._explain(error) from None
+                self.outages += 1
+                if not self._down:
+                    self._down = True
+                    logger.warning("Lost the connection to MongoDB at %s; waiting for it to return.", self.url)
+                time.sleep(0.1)
+            else:
+                if self._down:
+                    self._down = False
+                    logger.warning("MongoDB is back.")
+                return answer
+
+    def _guard(self, remaining: float, seconds: float | None) -> AbstractContextManager[Any]:
+        if self.is_mock:
+            return _mock_lock
+        if seconds is None and remaining > 15:
+            return contextlib.nullcontext()
+        return pymongo.timeout(max(0.2, min(remaining, seconds or math.inf)))
+
+    def close(self) -> None:
+        """Close the client, if it was opened here."""
+        if self.address is not None and not self.is_mock:
+            self.jobs.database.client.close()
