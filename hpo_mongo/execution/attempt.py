@@ -1,0 +1,93 @@
+"""One claim on one trial, and every write that its holder makes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from hpo_mongo.documents import Result, TrialDoc
+from hpo_mongo.execution.outcome import Outcome
+from hpo_mongo.storage import lifecycle
+from hpo_mongo.storage.lifecycle import Holder
+from hpo_mongo.storage.results import Packed
+from hpo_mongo.storage.store import Doc, Selection, Store, Transition
+
+
+class Attempt:
+    def __init__(self, store: Store, doc: TrialDoc, token: str, holder: Holder) -> None:
+        self.store, self.doc, self.token, self.holder = store, doc, token, holder
+        self.lost = False
+        """Set once a write has found that the trial was cancelled or given to another."""
+        self._queued_version = doc["version"] - 1
+
+    @classmethod
+    def claim(cls, store: Store, which: Selection, holder: Holder) -> Attempt | None:
+        token = os.urandom(12).hex()
+        doc = store.trials.apply(lifecycle.claim(which, token, holder))
+        return None if doc is None else cls(store, doc, token, holder)
+
+    def _write(self, transition: Transition) -> bool:
+        trials = self.store.trials
+        if trials.apply(transition, ()) is not None:
+            return True
+        # Claims are not journaled, so a server's crash can undo one. If nothing has happened since, it is still ours.
+        untouched = {**trials.identify(self.doc), "version": self._queued_version}
+        trials.apply(lifecycle.claim(untouched, self.token, self.holder), ())
+        if trials.apply(transition, ()) is not None:
+            return True
+        self.lost = True
+        return False
+
+    def _write_fields(self, fields: Doc, transition: Callable[[Doc], Transition]) -> bool:
+        """Write fields that may refer to blobs, and free the blobs that nothing refers to afterwards."""
+        before = {key: self.doc.get(key) for key in ("packed", "_attachments") if key in fields}
+        written = self._write(transition(fields))
+        if before:
+            self.store.blobs.discard(*((before, fields) if written else (fields, before)))
+        return written
+
+    def annotate(self, fields: Doc, *, durable: bool = True) -> None:
+        if self._write_fields(fields, lambda new: lifecycle.annotate(lifecycle.held(self.token), new, durable=durable)):
+            self.doc.update(fields)
+
+    def heartbeat(self) -> None:
+        self._write(lifecycle.heartbeat(self.token))
+
+    def checkpoint(self, result: Result | Packed) -> None:
+        self.annotate({**self.store.blobs.result_fields(self.doc, result), "checkpointed": True})
+
+    def last_checkpoint(self) -> Packed:
+        return self.store.blobs.packed_result(self.doc)
+
+    def attach(self, name: str, value: Any) -> None:
+        self.annotate(self.store.blobs.attachment_fields(self.doc, name, value))
+
+    def attachment(self, own: bool, name: str) -> Any:
+        """One of this trial's attachments or, if not `own`, of the experiment's."""
+        return self.store.blobs.attachments(self.doc["exp_key"], self.doc if own else None, raw=True)[name]
+
+    def attachment_names(self, own: bool) -> list[str]:
+        return list(self.store.blobs.attachments(self.doc["exp_key"], self.doc if own else None))
+
+    def record(self, outcome: Outcome) -> bool:
+        """End the trial. False if it is no longer this attempt's to end."""
+        fields: Doc = {} if outcome.duration is None else {"duration": outcome.duration}
+        if outcome.output:
+            fields["output"] = outcome.output
+        if outcome.failure is not None:
+            return self._write(lifecycle.fail(self.token, outcome.failure, fields))
+        assert outcome.result is not None
+        fields |= self.store.blobs.result_fields(self.doc, outcome.result)
+        return self._write_fields(fields, lambda new: lifecycle.finish(self.token, new))
+
+    def _entry(self, cause: str, detail: str) -> Doc:
+        return lifecycle.attempt_record(self.doc, cause, detail, self.store.now())
+
+    def release(self, cause: str | None = None, detail: str = "", fields: Doc | None = None) -> None:
+        """Hand the trial back at no cost. Without a cause it is as if it had never been claimed."""
+        entry = None if cause is None else self._entry(cause, detail)
+        self.store.trials.apply(lifecycle.release(self.token, entry, fields), ())
+
+    def lose(self, detail: str) -> None:
+        self.store.trials.apply(lifecycle.lose(self.doc, self.token, self._entry(lifecycle.LOST, detail)), ())

@@ -1,0 +1,103 @@
+"""The process in which objectives run. It never opens the store: what it needs, it asks of its supervisor."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from hpo_mongo.documents import Result
+from hpo_mongo.domain import Domain
+from hpo_mongo.execution import shipping
+from hpo_mongo.execution.outcome import Declined, Outcome
+from hpo_mongo.execution.running import RunningTrial, evaluate
+from hpo_mongo.storage.results import Packed, pack, pickled
+
+
+class _Pipe:
+    """A `Link` whose calls are carried out by the supervisor's `Attempt`."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+        self._open = True
+
+    def _call(self, method: str, *args: Any) -> Any:
+        if os.getpid() != self._pid:
+            raise RuntimeError("Only the objective's own process can write to its trial, not one forked from it.")
+        with self._lock:
+            if not self._open:
+                raise RuntimeError("This trial has ended.")
+            self._connection.send((method, args))
+            answer, error = self._connection.recv()
+        if error is not None:
+            raise error
+        return answer
+
+    def checkpoint(self, result: Result) -> None:
+        self._call("checkpoint", pack(result))
+
+    def last_checkpoint(self) -> Packed:
+        packed: Packed = self._call("last_checkpoint")
+        return packed
+
+    def attach(self, name: str, value: Any) -> None:
+        self._call("attach", name, value if type(value) is bytes else pickled(value))
+
+    def attachment(self, own: bool, name: str) -> Any:
+        return self._call("attachment", own, name)
+
+    def attachment_names(self, own: bool) -> list[str]:
+        return list(self._call("attachment_names", own))
+
+    def close(self, outcome: Outcome) -> None:
+        if os.getpid() != self._pid:
+            os._exit(0)  # a fork of the objective has returned here
+        with self._lock:
+            self._open = False
+            self._connection.send(outcome)
+
+
+def load_domain(payload_file: Path, install: Callable[[], None]) -> Domain:
+    try:
+        install()
+        with payload_file.open("rb") as file:
+            domain: Domain = pickle.load(file)
+    except ModuleNotFoundError as error:
+        raise Declined(f"it lacks the package {error.name or error}") from error
+    except (Exception, SystemExit) as error:
+        raise Declined(f"it cannot load the objective: {error!r:.500}") from error
+    return domain
+
+
+def main() -> None:
+    connection = Connection(int(sys.argv.pop()))
+    os.set_inheritable(connection.fileno(), False)
+    # A scheduler signals the whole tree. These two are for the supervisor to act on.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    payload_file, code_file, folder, import_path = connection.recv()
+    home = os.getcwd()
+    sys.path[:] = [*sys.path, home] if import_path is None else [*import_path, *sys.path]
+
+    try:
+        domain = load_domain(payload_file, lambda: shipping.install(code_file.read_bytes(), str(folder)))
+    except Declined as refusal:
+        connection.send(str(refusal))
+        return
+    connection.send(None)
+    while (doc := connection.recv()) is not None:
+        os.chdir(home)
+        pipe = _Pipe(connection)
+        outcome, _ = evaluate(domain, RunningTrial(doc, pipe), BaseException)
+        if isinstance(outcome.result, dict):
+            outcome.result = pack(outcome.result)
+        pipe.close(outcome)
+        del outcome, _

@@ -1,0 +1,72 @@
+"""The executor whose trials run on workers: remote ones, a local pool, or both."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+
+from hpo_mongo.documents import JOB_STATE_RUNNING, TrialDoc
+from hpo_mongo.exceptions import CannotShip
+from hpo_mongo.execution.pacing import Pacer
+from hpo_mongo.execution.supervisor import Environment
+from hpo_mongo.execution.watch import WorkerWatch
+from hpo_mongo.execution.worker import Worker, WorkerOptions, thread_shares
+from hpo_mongo.storage.ledger import Ledger
+
+_STOP_SECONDS = 1.5
+
+
+class OnWorkers:
+    def __init__(self, ledger: Ledger, objective: str, url: str | None, n_workers: int) -> None:
+        """`url` is where other workers can join, if any can."""
+        self._ledger, self._objective, self._n_workers = ledger, objective, n_workers
+        self._watch = None if url is None else WorkerWatch(ledger, objective, url)
+        self._pacer = Pacer()
+        self._news = threading.Event()
+        self._pool: Worker | None = None
+        if n_workers:
+            import_path = [os.path.abspath(entry) for entry in sys.path]
+            environment = Environment(thread_shares(n_workers), import_path=import_path)
+            options = WorkerOptions([ledger.exp_key], [environment] * n_workers)
+            self._pool = Worker(ledger.store, options, lambda *_: self._news.set())
+
+    def start(self) -> None:
+        if self._pool is not None:
+            self._pool.start()
+
+    def demand(self, ended: Sequence[TrialDoc]) -> int:
+        if ended:
+            self._pacer.note_ended(ended)
+        slots = self._n_workers
+        if self._watch is not None:
+            self._watch.look()
+            slots = max(slots, self._watch.slots)
+        if not slots:
+            return 1  # for the first worker to find
+        running = sum(doc["state"] == JOB_STATE_RUNNING and not doc.get("external") for doc in self._ledger.open)
+        # A probe waits for a particular worker, and so feeds no other.
+        probes = sum(bool(doc.get("avoid")) for doc in self._ledger.queued())
+        return max(0, slots - running) + self._pacer.spares(slots) + probes
+
+    def wait(self, worked: float | None) -> None:
+        if worked is not None:
+            self._pacer.note_work(worked)
+        if self._pool is not None:
+            self._check(self._pool)
+            if worked is not None:
+                self._pool.wake()
+        self._news.wait(self._pacer.poll_seconds)
+        self._news.clear()
+
+    def _check(self, pool: Worker) -> None:
+        if pool.error is not None:
+            raise pool.error
+        for entry in pool.dispatcher.declined():
+            if entry["objective"] == self._objective:
+                raise CannotShip(f"A local worker cannot run the objective: {entry['reason']}")
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close(_STOP_SECONDS)

@@ -1,0 +1,123 @@
+"""The trial that is being evaluated, as its objective sees it, and the one path by which it is evaluated."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, MutableMapping
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+from hpo_mongo.documents import Result, TrialDoc, vals_of
+from hpo_mongo.domain import Ctrl, Domain
+from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.execution.outcome import Outcome, failure_from
+from hpo_mongo.storage.results import Packed, unpack, unpickled
+
+
+class Link(Protocol):
+    """The holder of the trial's lease: an `Attempt`, or in a child the pipe to one."""
+
+    def checkpoint(self, result: Result) -> None: ...
+    def last_checkpoint(self) -> Packed: ...
+    def attach(self, name: str, value: Any) -> None: ...
+    def attachment(self, own: bool, name: str) -> Any: ...
+    def attachment_names(self, own: bool) -> list[str]: ...
+
+
+class _Attachments(MutableMapping[str, Any]):
+    def __init__(self, link: Link, own: bool) -> None:
+        self._link, self._own = link, own
+
+    def __getitem__(self, name: str) -> Any:
+        return unpickled(self._link.attachment(self._own, str(name)))
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if not self._own:
+            raise InvalidArgument("An objective on a worker can write only its own trial's attachments.")
+        self._link.attach(str(name), value)
+
+    def __delitem__(self, name: str) -> None:
+        raise InvalidArgument("An attachment can be replaced while its trial runs, but not deleted.")
+
+    def __contains__(self, name: object) -> bool:
+        return str(name) in self._link.attachment_names(self._own)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._link.attachment_names(self._own))
+
+    def __len__(self) -> int:
+        return len(self._link.attachment_names(self._own))
+
+
+class RunningTrial(Ctrl):
+    """What `current_trial()` gives, and the `ctrl` of an objective that asks for one."""
+
+    def __init__(self, doc: TrialDoc, link: Link, trials: Any = None) -> None:
+        if trials is None:
+            trials = SimpleNamespace(attachments=_Attachments(link, own=False))
+        super().__init__(trials, doc)
+        self.link = link
+
+    @property
+    def tid(self) -> int:
+        return int(self.current_trial["tid"])
+
+    @property
+    def attempt(self) -> int:
+        """1 the first time that this trial runs, and one more for each rerun."""
+        return 1 + len(self.current_trial.get("attempts", ()))
+
+    @property
+    def seed(self) -> Any:
+        """The seed that a racing optimizer gave this run, else None."""
+        return self.current_trial["misc"].get("run", {}).get("seed")
+
+    @property
+    def instance(self) -> Any:
+        """The instance, such as a fold, that a racing optimizer gave this run, else None."""
+        return self.current_trial["misc"].get("run", {}).get("instance")
+
+    @property
+    def last_checkpoint(self) -> Result | None:
+        """The latest checkpoint of this attempt or an earlier one."""
+        return self.current_trial["result"] if self.current_trial.get("checkpointed") else None
+
+    def checkpoint(self, r: Result | None = None) -> None:
+        """Store a partial result, which a rerun of this trial finds in `last_checkpoint`."""
+        r = dict(self.current_trial["result"] if r is None else r)
+        r.setdefault("status", "running")
+        self.link.checkpoint(r)
+        self.current_trial.update(result=r, checkpointed=True)
+
+    @property
+    def attachments(self) -> MutableMapping[str, Any]:
+        return _Attachments(self.link, own=True)
+
+
+_in_context: ContextVar[RunningTrial] = ContextVar("hpo_mongo.trial")
+_in_process: list[RunningTrial] = []
+
+
+def current_trial() -> RunningTrial | None:
+    """The trial that is being evaluated, or None outside a search."""
+    # Threads that the objective starts have a context of their own.
+    return _in_context.get(_in_process[-1] if _in_process else None)
+
+
+def evaluate(domain: Domain, trial: RunningTrial, caught: type[BaseException]) -> tuple[Outcome, BaseException | None]:
+    """Run the objective. An exception of the kind `caught` makes a failed outcome, and is returned with it."""
+    doc, previous = trial.current_trial, _in_context.set(trial)
+    _in_process.append(trial)
+    started = time.perf_counter()
+    try:
+        if doc.get("checkpointed"):
+            doc["result"] = unpack(trial.link.last_checkpoint())
+        result = domain.evaluate(vals_of(doc), trial)
+        return Outcome(result, duration=time.perf_counter() - started), None
+    except caught as error:
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else None
+        return Outcome(None, failure_from(error), time.perf_counter() - started, missing_module=missing), error
+    finally:
+        _in_process.remove(trial)
+        _in_context.reset(previous)

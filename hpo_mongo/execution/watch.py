@@ -1,0 +1,76 @@
+"""The driver's eye on the workers: how many slots it can fill, and why nothing moves when nothing does."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import time
+
+from hpo_mongo.documents import JOB_STATE_RUNNING
+from hpo_mongo.storage import lifecycle, presence
+from hpo_mongo.storage.ledger import Ledger
+from hpo_mongo.storage.store import Doc, NoneOf
+
+logger = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.25
+_SECONDS_PER_WORKER = 0.002
+_QUIET_SECONDS = 3.0
+
+
+class WorkerWatch:
+    def __init__(self, ledger: Ledger, objective: str, url: str) -> None:
+        self._ledger, self._objective, self._url = ledger, objective, url
+        self.slots = 0
+        """The slots that can run this experiment's trials and are not busy with another's."""
+        self._due = 0.0
+        self._manned = time.monotonic()
+        self._said: set[str] = set()
+
+    def look(self) -> None:
+        if time.monotonic() < self._due:
+            return
+        store, exp_key = self._ledger.store, self._ledger.exp_key
+        workers = presence.live_workers(store, exp_key)
+        able = [worker for worker in workers if self._is_able(worker)]
+        self.slots = sum(worker["slots"] for worker in able)
+        if any(not worker.get("exclusive") for worker in able):
+            elsewhere = store.trials.read({"state": JOB_STATE_RUNNING, "exp_key": NoneOf([exp_key])}, ("worker",))
+            ours = {worker["_id"] for worker in able}
+            self.slots = max(1, self.slots - sum(doc.get("worker") in ours for doc in elsewhere))
+        self._free_probes(workers)
+        self._say_if_unmanned(bool(workers))
+        if self._ledger.experiment.record.get("paused"):
+            self._say("The experiment is paused. `hpo resume` lets it go on.")
+        self._due = time.monotonic() + max(_LOOK_SECONDS, _SECONDS_PER_WORKER * len(workers))
+
+    def _is_able(self, worker: Doc) -> bool:
+        queued = {self._objective, *(doc.get("objective") for doc in self._ledger.open)}
+        refusals = [entry for entry in worker.get("declined", ()) if entry["objective"] in queued]
+        for entry in refusals:
+            self._say(f"The worker {worker['owner']} declined this experiment: {entry['reason']}")
+        if aside := self._objective in worker.get("set_aside", ()):
+            self._say(f"The worker {worker['owner']} is set aside: trials that fail there succeed elsewhere.")
+        return not aside and all(entry["objective"] != self._objective for entry in refusals)
+
+    def _free_probes(self, workers: list[Doc]) -> None:
+        """Let any worker take a probe that no fair judge is left for."""
+        trials = self._ledger.store.trials
+        for doc in self._ledger.queued():
+            if doc.get("avoid") and not any(presence.can_verify(w, doc["objective"], doc["avoid"]) for w in workers):
+                trials.apply(lifecycle.amend_queued(trials.identify(doc), {"probe": []}, ("avoid",)), ())
+
+    def _say_if_unmanned(self, manned: bool) -> None:
+        key = self._ledger.exp_key
+        command = f"hpo-worker --mongo={shlex.quote(self._url)}" + (f" --exp-key={shlex.quote(key)}" if key else "")
+        notice = f"No workers are serving this experiment. Start one with:\n    {command}"
+        if manned:
+            self._manned = time.monotonic()
+            self._said.discard(notice)
+        elif time.monotonic() - self._manned > _QUIET_SECONDS:
+            self._say(notice)
+
+    def _say(self, notice: str) -> None:
+        if notice not in self._said:
+            self._said.add(notice)
+            logger.warning("%s", notice)
