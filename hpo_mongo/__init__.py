@@ -28,7 +28,8 @@ from hpo_mongo.documents import (
 
 if TYPE_CHECKING:
     from hpo_mongo.base import Trials, trials_from_docs
-    from hpo_mongo.domain import Ctrl, Domain, current_trial, fmin_pass_expr_memo_ctrl
+    from hpo_mongo.domain import Ctrl, Domain, fmin_pass_expr_memo_ctrl
+    from hpo_mongo.execution.running import current_trial
     from hpo_mongo.fmin import fmin, space_eval
     from hpo_mongo.mongoexp import MongoTrials
 
@@ -39,7 +40,7 @@ _HOMES = {
     "Domain": "domain",
     "MongoTrials": "mongoexp",
     "Trials": "base",
-    "current_trial": "domain",
+    "current_trial": "execution.running",
     "fmin": "fmin",
     "fmin_pass_expr_memo_ctrl": "domain",
     "space_eval": "fmin",

@@ -1,0 +1,135 @@
+"""Trials in MongoDB, and a worker that runs in the calling process."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+from hpo_mongo.base import Trials
+from hpo_mongo.exceptions import DatabaseError, InvalidArgument
+from hpo_mongo.exceptions import ReserveTimeout as ReserveTimeout
+from hpo_mongo.execution.supervisor import Environment
+from hpo_mongo.execution.worker import Worker, WorkerOptions
+from hpo_mongo.storage import snapshot
+from hpo_mongo.storage.mongo import MongoStore
+from hpo_mongo.storage.mongo_ledger import MongoLedger
+from hpo_mongo.storage.url import as_mongo_str as as_mongo_str
+from hpo_mongo.storage.url import parse_url as parse_url
+
+OperationFailure = DatabaseError
+
+
+class MongoJobs:
+    """The database behind a `MongoTrials`: its `jobs` collection, `db` and `gfs`."""
+
+    def __init__(self, target: Any = None) -> None:
+        self.store = MongoStore(target)
+        self.jobs = self.store.connection.jobs
+        self.db, self.gfs = self.jobs.database, self.store.blobs.files
+
+    @classmethod
+    def new_from_connection_str(cls, conn_str: str) -> MongoJobs:
+        return cls(conn_str)
+
+    def __len__(self) -> int:
+        return self.store.trials.count({})
+
+    def __repr__(self) -> str:
+        return f"MongoJobs({self.store.connection.url!r})"
+
+
+def _handle(target: Any) -> MongoJobs:
+    if isinstance(target, MongoTrials):
+        return target.handle
+    return target if isinstance(target, MongoJobs) else MongoJobs(target)
+
+
+class MongoTrials(Trials):
+    """The trials of one experiment in MongoDB. `fmin` queues them, and `hpo-worker` processes run them.
+
+    `arg` is a URL or a collection, and defaults to the HPO_MONGO_URL variable. Opening changes nothing in the
+    database. A pickled or copied `MongoTrials` is a plain `Trials` with the same trials.
+    """
+
+    asynchronous = True
+    _ledger: MongoLedger
+
+    def __init__(
+        self,
+        arg: Any = None,
+        exp_key: str | None = None,
+        cmd: Any = None,
+        workdir: str | None = None,
+        refresh: bool = True,
+    ) -> None:
+        if not isinstance(exp_key, str | int | None):
+            raise InvalidArgument(f"exp_key must be a string, but it is {exp_key!r:.200}.")
+        self.handle, self.cmd, self.workdir = _handle(arg), cmd, workdir
+        self._bind(MongoLedger(self.handle.store, exp_key))
+        if refresh:
+            self.refresh()
+
+    def __repr__(self) -> str:
+        return f"MongoTrials({self.handle.store.connection.url!r}, exp_key={self.exp_key!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Trials, (), snapshot.take(self._ledger)
+
+    @property
+    def _worker_url(self) -> str | None:
+        connection = self.handle.store.connection
+        return None if connection.is_mock else connection.url
+
+    @property
+    def _workdir(self) -> str | None:
+        return None if self.workdir is None else str(self.workdir)
+
+    def refresh_tids(self, tids: Any = None) -> None:
+        self.refresh()
+
+    def reload(self) -> None:
+        """Read every trial again. Unlike `refresh()`, this sees any edit that was made in a Mongo shell."""
+        self._bind(MongoLedger(self.handle.store, self.exp_key))
+        self.refresh()
+
+    def delete_all(self, cond: dict[str, Any] | None = None) -> None:
+        """Delete this experiment with its files or, given a Mongo query, only its trials that match."""
+        self._ledger.delete(cond)
+        self.reload()
+
+
+class MongoWorker:
+    """Runs queued trials one at a time in this process. Without an `exp_key` it serves every experiment."""
+
+    def __init__(
+        self,
+        mj: Any = None,
+        poll_interval: float = 1.0,
+        workdir: str | None = None,
+        exp_key: str | None = None,
+        logfilename: str | None = None,
+    ) -> None:
+        self.mj = _handle(mj)
+        self.poll_interval, self.workdir, self.exp_key = poll_interval, workdir, exp_key
+
+    def run_one(
+        self, host_id: Any = None, reserve_timeout: float | None = None, erase_created_workdir: bool = False
+    ) -> None:
+        """Wait for a trial and run it. An exception from the objective is recorded on the trial, not raised."""
+        options = WorkerOptions(
+            exp_keys=None if self.exp_key is None else [self.exp_key],
+            environments=[Environment(workdir=self.workdir)],
+            in_process=True,
+        )
+        worker, deadline = Worker(self.mj.store, options), time.monotonic() + (reserve_timeout or math.inf)
+        try:
+            worker.start()
+            while not worker.slots[0].step():
+                if time.monotonic() > deadline:
+                    reasons = "".join(f" Declined: {entry['reason']}." for entry in worker.dispatcher.declined())
+                    raise ReserveTimeout(f"No trial could be claimed within {reserve_timeout:g} s.{reasons}")
+                time.sleep(min(float(self.poll_interval), 0.1))
+        finally:
+            worker.slots[0].close()
+            worker.close(0.0)

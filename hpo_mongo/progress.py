@@ -1,0 +1,32 @@
+"""Progress bars. Each is a context manager of `(initial, total)` that gives an object with `update` and `postfix`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+
+@contextlib.contextmanager
+def tqdm_progress_callback(initial: int, total: int) -> Iterator[Any]:
+    """A bar on standard output, which what the objective prints scrolls above."""
+    from tqdm import tqdm
+    from tqdm.contrib import DummyTqdmFile
+
+    known_total = None if total >= sys.maxsize else total
+    with (
+        tqdm(initial=initial, total=known_total, file=sys.stdout, dynamic_ncols=True, unit="trial") as bar,
+        contextlib.redirect_stdout(DummyTqdmFile(sys.stdout)),  # type: ignore[type-var]
+        contextlib.redirect_stderr(DummyTqdmFile(sys.stderr)),  # type: ignore[type-var]
+    ):
+        yield bar
+
+
+@contextlib.contextmanager
+def no_progress_callback(initial: int, total: int) -> Iterator[Any]:
+    yield SimpleNamespace(update=lambda n: None, postfix=None)
+
+
+default_callback = tqdm_progress_callback
