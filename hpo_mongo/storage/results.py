@@ -43,7 +43,18 @@ class Packed:
 
 
 def pickled(value: Any) -> Pickled:
-    return value if isinstance(value, Pickled) else Pickled(cloudpickle.dumps(value))
+    """A value that cannot be pickled becomes a note that says so, since it must not cost a trial its loss."""
+    if isinstance(value, Pickled):
+        return value
+    try:
+        return Pickled(cloudpickle.dumps(value))
+    except Exception as error:
+        logger.warning("An attachment cannot be pickled and is left out: %r", error)
+        return Pickled(pickle.dumps(_left_out(value)))
+
+
+def _left_out(value: Any) -> str:
+    return f"<{type(value).__name__} that could not be pickled>"
 
 
 def unpickled(value: Any) -> Any:
@@ -71,7 +82,7 @@ def pack(result: Mapping[Any, Any]) -> Packed:
             packed.plain[key] = _preview(value)
             packed.pickles.append((key, data))
         else:
-            packed.plain[key] = f"<{type(value).__name__} that could not be pickled>"
+            packed.plain[key] = _left_out(value)
     if nameless:
         kept = {key: value for key, value in nameless.items() if _try_pickle(key, value) is not None}
         packed.pickles.append((None, cloudpickle.dumps(kept)))
