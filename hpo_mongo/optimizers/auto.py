@@ -1,0 +1,41 @@
+"""The default optimizer: a Gaussian process for as long as it is worth its cost, then TPE."""
+
+from __future__ import annotations
+
+from statistics import median
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hpo_mongo.history import History
+from hpo_mongo.optimizers.adapter import Proposal
+from hpo_mongo.optimizers.bayes import Bayes
+from hpo_mongo.optimizers.tpe import TPE
+
+if TYPE_CHECKING:
+    from hpo_mongo.space import Space
+
+_LONG_HISTORY = 1000
+_RECENT = 32
+
+
+class Auto:
+    """The choice depends on the documents alone, never on a clock, so a seeded serial run is reproducible."""
+
+    def __init__(self, space: Space) -> None:
+        self._thorough, self._cheap = Bayes(space), TPE(space)
+
+    def propose(self, history: History, n: int, rng: np.random.Generator) -> list[Proposal]:
+        cheap = len(history) >= _LONG_HISTORY or workers_would_wait(history)
+        return (self._cheap if cheap else self._thorough).propose(history, n, rng)
+
+
+def workers_would_wait(history: History) -> bool:
+    """Whether real workers have lately finished trials faster than the Gaussian process proposes them."""
+    docs = [history.docs[row] for row in history.settled[-_RECENT:]]
+    timed = [doc for doc in docs if doc.get("owner") and doc.get("duration") is not None]
+    if len(timed) < 4:
+        return False
+    workers = max(len({str(doc["owner"]) for doc in timed}), 1)
+    seconds_to_propose = 0.002 + 3e-5 * min(len(history), 200)
+    return bool(median(doc["duration"] for doc in timed) < workers * seconds_to_propose)
