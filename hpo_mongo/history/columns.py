@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -66,6 +66,10 @@ class History(Outcomes):
     def n_seen(self) -> int:
         """The number of distinct points that `is_seen` knows."""
         return len(self._seen_keys())
+
+    def with_losses(self, losses: Floats) -> Self:
+        self._seen_keys()  # so that the view has nothing left to add to the lists that it shares
+        return super().with_losses(losses)
 
     def _vals(self, row: int) -> Vals:
         doc = self.docs[row]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,7 @@ Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 PENDING, OK, PRUNED, FAILED, IGNORED = range(5)
+MOST_OBJECTIVES = 8
 
 
 class Outcome(NamedTuple):
@@ -33,6 +35,7 @@ class Outcome(NamedTuple):
     kind: int
     loss: float | None = None
     losses: tuple[float, ...] = ()
+    """Empty unless the result has a list of them."""
     violation: float = 0.0
     step: float | None = None
     duration: float | None = None
@@ -65,13 +68,13 @@ def read_outcome(doc: TrialDoc) -> Outcome:
     loss, several = result.get("loss"), result.get("losses")
     losses: tuple[Any, ...] = () if several is None else _objectives(several)
     loss = losses[0] if loss is None and losses else _number(loss)
-    if loss is None or None in losses:
+    if loss is None or (None in losses and len(losses) <= MOST_OBJECTIVES):
         return Outcome(FAILED, duration=duration)
     constraints = result.get("constraints")
     violation = 0.0 if constraints is None else _violation(constraints)
     if status == STATUS_PRUNED:
-        return Outcome(PRUNED, loss, (loss,), violation, _number(result.get("step")) or 0.0, duration)
-    return Outcome(OK, loss, losses or (loss,), violation, None, duration)
+        return Outcome(PRUNED, loss, (), violation, _number(result.get("step")) or 0.0, duration)
+    return Outcome(OK, loss, losses, violation, None, duration)
 
 
 def _objectives(values: Any) -> tuple[float | None, ...]:
@@ -81,6 +84,19 @@ def _objectives(values: Any) -> tuple[float | None, ...]:
     except (TypeError, ValueError):
         return ()
     return tuple(map(_number, numbers))
+
+
+def _is_a_log(loss: float, losses: tuple[float, ...]) -> bool:
+    """Whether `losses` evidently lists folds or epochs, as scripts written for hyperopt often do, and not objectives.
+
+    That is so if it is long, or if `loss` is not its first entry but its mean, its last entry or its smallest.
+    """
+    if len(losses) > MOST_OBJECTIVES:
+        return True
+    if len(losses) < 3 or loss == losses[0]:
+        return False
+    is_mean = math.isclose(loss, sum(losses) / len(losses), rel_tol=1e-6)
+    return is_mean or (len(losses) > 3 and loss in (losses[-1], min(losses)))
 
 
 def _violation(constraints: Any) -> float:
@@ -122,7 +138,8 @@ class Outcomes:
         self._kind = np.empty(0, np.int8)
         self._config_id = np.empty(0, np.int64)
         self._numbers = np.empty((0, 4))  # loss, violation, step, duration
-        self._losses = np.empty((0, 1))
+        self._losses: Floats | None = None  # only with several objectives
+        self._keeps_logs = False
 
     def __len__(self) -> int:
         return len(self.docs)
@@ -160,7 +177,8 @@ class Outcomes:
             self._config_id = grown(self._config_id, end, -1)
             self._numbers = grown(self._numbers, end, np.nan)
             self._numbers[start:, 1] = 0.0
-            self._losses = grown(self._losses, end, np.nan)
+            if self._losses is not None:
+                self._losses = grown(self._losses, end, np.nan)
         for row, doc in enumerate(docs, start):
             config = _config_of(doc)
             if config >= 0:
@@ -181,20 +199,34 @@ class Outcomes:
         self._numbers[row, 0] = loss
         if violation or step is not None:
             self._numbers[row, 1:3] = violation, np.nan if step is None else step
-        if len(losses) > self._losses.shape[1]:
-            missing = len(losses) - self._losses.shape[1]
-            self._losses = np.pad(self._losses, ((0, 0), (0, missing)), constant_values=np.nan)
-        for column, value in enumerate(losses):
-            self._losses[row, column] = value
+        if (len(losses) > 1 or self._losses is not None) and not self._keeps_logs:
+            self._store_losses(row, loss, losses or (loss,))
+
+    def _store_losses(self, row: int, loss: float, losses: tuple[float, ...]) -> None:
+        if _is_a_log(loss, losses):
+            # One result settles it for all, because a log can look like objectives by chance.
+            self._losses, self._keeps_logs = None, True
+            return
+        table = self._numbers[:, :1] if self._losses is None else self._losses
+        if len(losses) > table.shape[1]:
+            table = self._losses = np.pad(table, ((0, 0), (0, len(losses) - table.shape[1])), constant_values=np.nan)
+        table[row, : len(losses)] = losses
+
+    def with_losses(self, losses: Floats) -> Self:
+        """A view with other losses [n, k], valid until the next `sync`. `records` keeps the original ones."""
+        view = copy.copy(self)
+        view._numbers = np.column_stack([losses[:, 0], self._numbers[: len(self.docs), 1:]])
+        view._losses = losses if losses.shape[1] > 1 else None
+        return view
 
     @property
     def n_objectives(self) -> int:
-        return int(self._losses.shape[1])
+        return 1 if self._losses is None else int(self._losses.shape[1])
 
     @property
     def losses(self) -> Floats:
         """[n, k], NaN unless ok or pruned."""
-        return self._losses[: len(self.docs)]
+        return self._numbers[: len(self.docs), :1] if self._losses is None else self._losses[: len(self.docs)]
 
     @property
     def loss(self) -> Floats:

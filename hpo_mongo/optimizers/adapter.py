@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from hpo_mongo.documents import TrialDoc, new_misc, new_trial
+from hpo_mongo.documents import TrialDoc, Vals, new_misc, new_trial
 from hpo_mongo.history import History
 from hpo_mongo.history.outcomes import Floats
 
@@ -19,6 +19,8 @@ class Proposal(NamedTuple):
     """A valid row of the space."""
     run: dict[str, Any] | None = None
     """Plain data that becomes the trial's `misc["run"]`."""
+    vals: Vals | None = None
+    """The raw values, where decoding `x` would not give them to the last bit."""
 
 
 class Optimizer(Protocol):
@@ -60,8 +62,8 @@ def suggest_with(
         return []
     proposals = optimizer.propose(history, len(new_ids), np.random.default_rng(seed))
     docs = []
-    for tid, (x, run) in zip(new_ids, proposals, strict=False):
-        misc = new_misc(tid, space.labels, space.decode(x), domain.cmd, domain.workdir)
+    for tid, (x, run, vals) in zip(new_ids, proposals, strict=False):
+        misc = new_misc(tid, space.labels, space.decode(x) if vals is None else vals, domain.cmd, domain.workdir)
         misc["space"] = space.fingerprint
         if run is not None:
             misc["run"] = run
