@@ -29,9 +29,10 @@ from hpo_mongo.documents import (
 if TYPE_CHECKING:
     from hpo_mongo.base import Trials, trials_from_docs
     from hpo_mongo.domain import Ctrl, Domain, fmin_pass_expr_memo_ctrl
-    from hpo_mongo.execution.running import current_trial
+    from hpo_mongo.execution.running import current_trial, report
     from hpo_mongo.fmin import fmin, space_eval
     from hpo_mongo.mongoexp import MongoTrials
+    from hpo_mongo.search import Search
 
 __version__ = "0.1.0"
 
@@ -39,10 +40,12 @@ _HOMES = {
     "Ctrl": "domain",
     "Domain": "domain",
     "MongoTrials": "mongoexp",
+    "Search": "search",
     "Trials": "base",
     "current_trial": "execution.running",
     "fmin": "fmin",
     "fmin_pass_expr_memo_ctrl": "domain",
+    "report": "execution.running",
     "space_eval": "fmin",
     "trials_from_docs": "base",
 }
@@ -64,6 +67,7 @@ __all__ = [
     "Ctrl",
     "Domain",
     "MongoTrials",
+    "Search",
     "Trials",
     "anneal",
     "auto",
@@ -76,9 +80,11 @@ __all__ = [
     "hp",
     "mix",
     "partial",
+    "pruners",
     "pyll",
     "qmc",
     "rand",
+    "report",
     "roar",
     "smac",
     "space_eval",

@@ -187,6 +187,7 @@ class Trials(TrialsViews):
         return None
 
     def _search(self, domain: Domain, settings: Settings) -> None:
+        domain.pruner = settings.pruner
         if settings.trials_save_file:
             self._reconcile_with(settings.trials_save_file)
         # A subclass that overrides `refresh` does so to hear of each trial, as it would in hyperopt.

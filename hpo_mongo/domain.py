@@ -77,10 +77,12 @@ class Domain:
     """An objective together with the space that it is searched over."""
 
     cmd = DEFAULT_CMD
+    pruner: Any = None
+    """It travels with the objective, so that a trial can be pruned with no driver alive."""
 
     def __init__(
         self,
-        fn: Callable[..., Any],
+        fn: Any,
         expr: Any,
         workdir: str | None = None,
         pass_expr_memo_ctrl: bool | None = None,

@@ -75,3 +75,11 @@ class BadSignature(HpoError, PermissionError):
 
 class ReserveTimeout(HpoError, TimeoutError):
     """No trial could be claimed in the time allowed."""
+
+
+class SearchExhausted(HpoError, LookupError):
+    """The optimizer has proposed every point that it has."""
+
+
+class TrialPruned(BaseException):
+    """Raised by `report` to end a trial. It is no `Exception`, so an objective's own handlers let it through."""

@@ -11,6 +11,7 @@ from hpo_mongo.base import Trials, trials_from_docs
 from hpo_mongo.documents import TrialDoc, new_misc, new_trial
 from hpo_mongo.domain import fmin_pass_expr_memo_ctrl as fmin_pass_expr_memo_ctrl
 from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.pruners import Pruner
 from hpo_mongo.space import Space
 
 
@@ -38,6 +39,7 @@ def fmin(
     trial_timeout: float | None = None,
     trial_memory: int | str | None = None,
     ship_exclude: Sequence[str] | None = None,
+    pruner: Pruner | None = None,
 ) -> Any:
     """Minimize `fn` over `space`, and return the raw values of the best trial.
 
@@ -64,6 +66,7 @@ def fmin(
         trial_timeout: Seconds after which a trial is killed and recorded as an error.
         trial_memory: The same for resident memory, in bytes or as a size such as "4GB".
         ship_exclude: Names or patterns of the user's modules that are not sent to workers.
+        pruner: A rule from `pruners`, which ends trials that `report` poor losses.
     """
     if trials is None:
         trials = Trials()
@@ -76,6 +79,7 @@ def fmin(
         "trial_timeout": trial_timeout,
         "trial_memory": trial_memory,
         "ship_exclude": ship_exclude,
+        "pruner": pruner,
     }
     return (type(trials) if allow_trials_fmin else Trials).fmin(
         trials,

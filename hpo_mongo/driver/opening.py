@@ -24,19 +24,23 @@ from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.storage.store import Transition
 
 
-def open_experiment(ledger: Ledger, domain: Domain) -> None:
-    """Make the domain's space the current one, recover stranded trials, and write off old errors if all is idle."""
-    ledger.prepare()
-    experiment, trials = ledger.experiment, ledger.store.trials
-    before = experiment.fingerprint
+def use_space(ledger: Ledger, domain: Domain) -> None:
+    """Make the domain's space the one in whose terms the experiment is read."""
+    before = ledger.experiment.fingerprint
     _check_history_carries_over(ledger, domain)
-    experiment.use(domain.space)
-    changed = before != experiment.fingerprint
+    ledger.experiment.use(domain.space)
+    if before != ledger.experiment.fingerprint:
+        ledger.recount()
+
+
+def open_experiment(ledger: Ledger, domain: Domain) -> None:
+    """Take up the domain's space, recover stranded trials, and write off old errors if all is idle."""
+    ledger.prepare()
+    use_space(ledger, domain)
     # After the trials were read: a driver registers before it inserts, so none of them is a newcomer's.
-    if not presence.live_drivers(ledger.store, ledger.exp_key):
-        for change in _tidying(ledger):
-            changed |= trials.apply(change, ()) is not None
-    if changed:
+    if not presence.live_drivers(ledger.store, ledger.exp_key) and (changes := _tidying(ledger)):
+        for change in changes:
+            ledger.store.trials.apply(change, ())
         ledger.reload()
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.pruners import Pruner
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?)b?|b?)\s*", re.IGNORECASE)
 _SMALLEST_MEMORY = 1_000_000
@@ -36,6 +37,7 @@ class Settings:
     trial_timeout: float | None = None
     trial_memory: Any = None
     ship_exclude: Sequence[str] = ()
+    pruner: Pruner | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.algo):
@@ -52,6 +54,8 @@ class Settings:
             )
         if isinstance(self.points_to_evaluate, Mapping):
             raise InvalidArgument("points_to_evaluate must be a list of dicts, but it is one dict. Put it in a list.")
+        if self.pruner is not None and (isinstance(self.pruner, type) or not isinstance(self.pruner, Pruner)):
+            raise InvalidArgument(f"pruner must be an instance such as pruners.ASHA(), but it is {self.pruner!r}.")
         if self.n_workers == -1:
             self.n_workers = os.cpu_count()
         self.max_evals = _count("max_evals", self.max_evals, 0, sys.maxsize)

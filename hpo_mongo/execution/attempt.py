@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from hpo_mongo.documents import Result, TrialDoc
+from hpo_mongo.execution import curves
 from hpo_mongo.execution.outcome import Outcome
+from hpo_mongo.pruners import Peer
 from hpo_mongo.storage import lifecycle
 from hpo_mongo.storage.lifecycle import Holder
 from hpo_mongo.storage.results import Packed
@@ -70,9 +72,22 @@ class Attempt:
     def attachment_names(self, own: bool) -> list[str]:
         return list(self.store.blobs.attachments(self.doc["exp_key"], self.doc if own else None))
 
+    def _curve_fields(self, points: curves.Points) -> Doc:
+        return {"curve": curves.extended(self.doc.get("curve"), points), "last_step": points[-1][0]}
+
+    def extend_curve(self, points: curves.Points) -> None:
+        self.annotate(self._curve_fields(points), durable=False)
+
+    def reach(self, points: curves.Points, milestone: list[float]) -> tuple[curves.Points, list[Peer]]:
+        milestones = curves.extended(self.doc.get("milestones"), [milestone])
+        self.annotate({**self._curve_fields(points), "milestones": milestones}, durable=False)
+        return milestones, curves.read_peers(self.store, self.doc)
+
     def record(self, outcome: Outcome) -> bool:
         """End the trial. False if it is no longer this attempt's to end."""
         fields: Doc = {} if outcome.duration is None else {"duration": outcome.duration}
+        if outcome.points:
+            fields |= self._curve_fields(outcome.points)
         if outcome.output:
             fields["output"] = outcome.output
         if outcome.failure is not None:

@@ -15,8 +15,10 @@ from typing import Any
 from hpo_mongo.documents import Result
 from hpo_mongo.domain import Domain
 from hpo_mongo.execution import shipping
+from hpo_mongo.execution.curves import Points
 from hpo_mongo.execution.outcome import Declined, Outcome
 from hpo_mongo.execution.running import RunningTrial, evaluate
+from hpo_mongo.pruners import Peer
 from hpo_mongo.storage.results import Packed, pack, pickled
 
 
@@ -29,14 +31,14 @@ class _Pipe:
         self._pid = os.getpid()
         self._open = True
 
-    def _call(self, method: str, *args: Any) -> Any:
+    def _call(self, method: str, *args: Any, answered: bool = True) -> Any:
         if os.getpid() != self._pid:
             raise RuntimeError("Only the objective's own process can write to its trial, not one forked from it.")
         with self._lock:
             if not self._open:
                 raise RuntimeError("This trial has ended.")
-            self._connection.send((method, args))
-            answer, error = self._connection.recv()
+            self._connection.send((method, args, answered))
+            answer, error = self._connection.recv() if answered else (None, None)
         if error is not None:
             raise error
         return answer
@@ -56,6 +58,13 @@ class _Pipe:
 
     def attachment_names(self, own: bool) -> list[str]:
         return list(self._call("attachment_names", own))
+
+    def extend_curve(self, points: Points) -> None:
+        self._call("extend_curve", points, answered=False)
+
+    def reach(self, points: Points, milestone: list[float]) -> tuple[Points, list[Peer]]:
+        milestones, peers = self._call("reach", points, milestone)
+        return milestones, peers
 
     def close(self, outcome: Outcome) -> None:
         if os.getpid() != self._pid:

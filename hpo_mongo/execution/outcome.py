@@ -20,6 +20,8 @@ class Outcome:
     failure: Failure | None = None
     duration: float | None = None
     output: str = ""
+    points: list[list[float]] | None = None
+    """The end of the learning curve, which has not been stored yet."""
     missing_module: str | None = None
     """The top-level module, if the failure is that one could not be found."""
 

@@ -8,14 +8,16 @@ from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from hpo_mongo.documents import Result, TrialDoc, vals_of
+from hpo_mongo.documents import STATUS_PRUNED, Result, TrialDoc, vals_of
 from hpo_mongo.domain import Ctrl, Domain
-from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.exceptions import InvalidArgument, TrialPruned
+from hpo_mongo.execution.curves import CurveLink, Reporter
 from hpo_mongo.execution.outcome import Outcome, failure_from
+from hpo_mongo.pruners import Pruner
 from hpo_mongo.storage.results import Packed, unpack, unpickled
 
 
-class Link(Protocol):
+class Link(CurveLink, Protocol):
     """The holder of the trial's lease: an `Attempt`, or in a child the pipe to one."""
 
     def checkpoint(self, result: Result) -> None: ...
@@ -58,6 +60,8 @@ class RunningTrial(Ctrl):
             trials = SimpleNamespace(attachments=_Attachments(link, own=False))
         super().__init__(trials, doc)
         self.link = link
+        self.pruner: Pruner | None = None
+        self.reporter: Reporter | None = None
 
     @property
     def tid(self) -> int:
@@ -105,19 +109,40 @@ def current_trial() -> RunningTrial | None:
     return _in_context.get(_in_process[-1] if _in_process else None)
 
 
+def report(loss: float, step: float | None = None) -> None:
+    """Record the running trial's loss at a step of its training. Without `step`, reports count from 1.
+
+    If the search has a pruner that finds the trial behind its peers, this raises `TrialPruned`, which ends it.
+    Outside a search it does nothing.
+    """
+    if (trial := current_trial()) is not None:
+        if trial.reporter is None:
+            trial.reporter = Reporter(trial.link, trial.pruner, trial.tid)
+        trial.reporter.report(loss, step)
+
+
 def evaluate(domain: Domain, trial: RunningTrial, caught: type[BaseException]) -> tuple[Outcome, BaseException | None]:
     """Run the objective. An exception of the kind `caught` makes a failed outcome, and is returned with it."""
     doc, previous = trial.current_trial, _in_context.set(trial)
     _in_process.append(trial)
-    started = time.perf_counter()
+    trial.pruner, error = domain.pruner, None
+    outcome, started = Outcome(), time.perf_counter()
     try:
         if doc.get("checkpointed"):
             doc["result"] = unpack(trial.link.last_checkpoint())
-        result = domain.evaluate(vals_of(doc), trial)
-        return Outcome(result, duration=time.perf_counter() - started), None
-    except caught as error:
-        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else None
-        return Outcome(None, failure_from(error), time.perf_counter() - started, missing_module=missing), error
+        outcome.result = domain.evaluate(vals_of(doc), trial)
+    except TrialPruned:
+        outcome.result = {"status": STATUS_PRUNED}
+    except caught as raised:
+        outcome.failure, error = failure_from(raised), raised
+        if isinstance(raised, ModuleNotFoundError):
+            outcome.missing_module = (raised.name or "").partition(".")[0]
     finally:
         _in_process.remove(trial)
         _in_context.reset(previous)
+    outcome.duration = time.perf_counter() - started
+    if trial.reporter is not None:
+        outcome.points = trial.reporter.unsent
+        if trial.reporter.verdict is not None:  # even if a library has caught or wrapped the exception
+            outcome.result, outcome.failure, error = trial.reporter.verdict, None, None
+    return outcome, error

@@ -33,7 +33,7 @@ _WATCH_SECONDS = 0.1
 _EXIT_SECONDS = 1.0
 _PRIVATE_VARIABLES = ("HPO_MONGO_URL", SECRET_VARIABLE)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_CALLS = ("checkpoint", "last_checkpoint", "attach", "attachment", "attachment_names")
+_CALLS = ("checkpoint", "last_checkpoint", "attach", "attachment", "attachment_names", "extend_curve", "reach")
 # With -P and -c, no file in the working folder can shadow a library, and no script of the user's is run again.
 _BOOT = (
     "import sys; sys.path.append(sys.argv.pop()); import hpo_mongo; sys.path.pop(); "
@@ -127,12 +127,15 @@ class Child:
         with contextlib.suppress(OSError):  # the next receive tells how it died
             self._connection.send(message)
 
-    def _serve(self, attempt: Attempt, method: str, args: tuple[Any, ...]) -> None:
+    def _serve(self, attempt: Attempt, method: str, args: tuple[Any, ...], answered: bool) -> None:
         assert method in _CALLS
+        answer: tuple[Any, Exception | None]
         try:
-            self._send((getattr(attempt, method)(*args), None))
+            answer = getattr(attempt, method)(*args), None
         except (KeyError, BadSignature) as error:
-            self._send((None, error))
+            answer = None, error
+        if answered:
+            self._send(answer)
 
     def _receive(self, stopped: Callable[[], bool], limits: Limits, started: float) -> Any:
         while True:

@@ -8,7 +8,7 @@ lost its lease changes nothing. Changes raise `version`, and a change to a trial
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -33,7 +33,19 @@ _BUMP = {"version": 1}
 _HOLD = ("token", "heartbeat", "lease", "external")
 _UNOWNED = {"state": JOB_STATE_NEW, "owner": None, "book_time": None}
 _FAILURE = ("error", "misc.error", "traceback", "cause")
-_TRACES = ("packed", "checkpointed", "curve", "output", "duration", "lost", "written_off", "probe", "avoid")
+_TRACES = (
+    "packed",
+    "checkpointed",
+    "curve",
+    "milestones",
+    "last_step",
+    "output",
+    "duration",
+    "lost",
+    "written_off",
+    "probe",
+    "avoid",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +106,16 @@ def _end(token: str, state: int, fields: Doc) -> Transition:
     proof = {"token": token, "state": state}
     fields = {**fields, "state": state}
     return Transition(held(token), fields, inc=_BUMP, stamp=("refresh_time",), proof=proof, durable=True)
+
+
+def handed_out(now: datetime) -> Doc:
+    """The fields of a trial that is evaluated outside the pool. It starts as running, with no lease to expire."""
+    return {"state": JOB_STATE_RUNNING, "external": True, "book_time": now, "refresh_time": now}
+
+
+def tell(which: Selection, token: str, fields: Doc) -> Transition:
+    expect = {**which, "state": JOB_STATE_RUNNING, "external": True}
+    return replace(finish(token, {**fields, "token": token}), expect=expect)
 
 
 def release(token: str, attempt: Doc | None = None, fields: Doc | None = None) -> Transition:

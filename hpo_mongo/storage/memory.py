@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from datetime import datetime
@@ -108,6 +109,10 @@ class MemoryTable:
         with self._lock:
             found = [doc for doc in self._candidates(selection) if _matches(doc, selection)]
             return found if fields is None else [{key: doc[key] for key in fields if key in doc} for doc in found]
+
+    def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
+        with self._lock:
+            return list(itertools.islice((doc for doc in reversed(self.docs) if _matches(doc, selection)), n))
 
     def count(self, selection: Selection) -> int:
         return len(self.read(selection))

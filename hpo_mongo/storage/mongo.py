@@ -114,6 +114,11 @@ class MongoTable:
         query, projection = _query(selection), _projection(fields)
         return self._connection.run(lambda: list(self.collection.find(query, projection, batch_size=5000)))
 
+    def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
+        query, projection = {**_query(selection), "slot": {"$gte": 0}}, _projection(fields)
+        options: Doc = {"sort": [("slot", -1)], "limit": n, "batch_size": n}
+        return self._connection.run(lambda: list(self.collection.find(query, projection, **options)))
+
     def count(self, selection: Selection) -> int:
         return self._connection.run(lambda: self.collection.count_documents(_query(selection)))
 

@@ -61,6 +61,9 @@ class Table(Protocol):
 
     def read(self, selection: Selection, fields: Sequence[str] | None = None) -> list[Doc]: ...
 
+    def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
+        """The last `n` trials of an experiment, with at least these fields."""
+
     def count(self, selection: Selection) -> int: ...
 
     def size(self) -> int:

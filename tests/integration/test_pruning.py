@@ -1,0 +1,148 @@
+import math
+
+import pytest
+from support.waiting import wait_until
+
+from hpo_mongo import MongoTrials, Trials, current_trial, fmin, hp, rand, report, tpe
+from hpo_mongo.exceptions import InvalidArgument, InvalidLoss
+from hpo_mongo.pruners import ASHA, Hyperband, Median, Peer
+
+X = hp.uniform("x", 0, 1)
+
+
+def training(steps=27):
+    def objective(x):
+        for step in range(1, steps + 1):
+            try:
+                report(x + 1 / step, step)
+            except Exception:
+                return -1.0
+        return x + 1 / steps
+
+    return objective
+
+
+def search(objective, trials=None, n=30, algo=rand.suggest, **options):
+    trials = Trials() if trials is None else trials
+    fmin(objective, X, algo, n, trials=trials, rstate=0, verbose=False, **options)
+    return trials
+
+
+@pytest.mark.parametrize("pruner", [Median(), ASHA(), Hyperband()], ids=repr)
+def test_pruning_saves_steps_and_keeps_the_best(pruner):
+    pruned, full = search(training(), pruner=pruner), search(training())
+    assert pruned.argmin == full.argmin
+    assert set(full.statuses()) == {"ok"}
+    assert set(pruned.statuses()) == {"ok", "pruned"}
+    assert sum(len(doc["curve"]) for doc in pruned) < 0.6 * 27 * 30
+    for doc in pruned:
+        if doc["result"]["status"] == "pruned":
+            assert doc["curve"][-1] == [doc["result"]["step"], doc["result"]["loss"]]
+
+
+@pytest.mark.parametrize("where", ["pool", "mock_url", "mongo_url"])
+def test_pruning_works_wherever_trials_run(where, request, processes):
+    trials = Trials() if where == "pool" else MongoTrials(request.getfixturevalue(where))
+    if where == "mongo_url":
+        processes.worker(request.getfixturevalue(where))
+    search(training(), trials, pruner=ASHA(), n_workers=2 if where == "pool" else None)
+    assert len(trials) == 30
+    assert trials.statuses().count("pruned") > 10
+    assert trials.argmin["x"] == min(trials.vals["x"])
+    assert len(trials.best_trial["curve"]) == 27
+
+
+def test_a_pruned_trial_is_never_the_best():
+    def objective(x):
+        for step in range(1, 10):
+            report(x - 100, step)
+        return x
+
+    trials = search(objective, pruner=ASHA())
+    assert min(trials.losses()) < 0
+    assert trials.best_trial["result"]["status"] == "ok"
+
+
+def test_a_trial_stays_pruned_when_a_library_wraps_the_exception():
+    def objective(x):
+        try:
+            return training()(x)
+        except BaseException as error:
+            raise RuntimeError("callback failed") from error
+
+    assert "pruned" in search(objective, pruner=ASHA()).statuses()
+
+
+def test_tpe_learns_from_pruned_trials():
+    trials = search(training(), n=60, algo=tpe.suggest, pruner=ASHA())
+    assert sorted(trials.vals["x"][30:])[15] < 0.15
+
+
+def test_workers_prune_with_no_driver(mongo_url, mongo_db, processes):
+    source = f"""
+        from hpo_mongo import MongoTrials, fmin, hp, pruners, report
+        def objective(x):
+            for step in range(1, 10):
+                report(x, step)
+            return x
+        fmin(objective, hp.uniform("x", 0, 1), max_evals=0, trials=MongoTrials({mongo_url!r}),
+             points_to_evaluate=[{{"x": 0.1}}, {{"x": 0.9}}], pruner=pruners.ASHA())
+    """
+    driver = processes.script(source)
+    wait_until(lambda: mongo_db.jobs.count_documents({}) == 2, "two queued trials")
+    driver.end()
+    assert processes.worker(mongo_url, "--max-jobs=2").wait() == 0
+    assert MongoTrials(mongo_url).statuses() == ["ok", "pruned"]
+
+
+def test_a_rerun_replaces_the_curve_from_where_it_resumes():
+    def objective(x):
+        first = current_trial().attempt == 1
+        for step in range(1, 5) if first else range(3, 7):
+            report(1.0 if first else 2.0, step)
+        if first:
+            raise KeyboardInterrupt
+        return x
+
+    trials = Trials()
+    with pytest.raises(KeyboardInterrupt):
+        search(objective, trials, n=1, pruner=Median())
+    search(objective, trials, n=1, pruner=Median())
+    assert trials.trials[0]["curve"] == [[1, 1.0], [2, 1.0], [3, 2.0], [4, 2.0], [5, 2.0], [6, 2.0]]
+
+
+def test_a_long_curve_is_thinned_and_keeps_its_ends():
+    curve = search(training(10_000), n=1, pruner=ASHA()).trials[0]["curve"]
+    assert 400 < len(curve) <= 1000
+    assert (curve[0][0], curve[-1][0]) == (1, 10_000)
+
+
+def test_a_nan_loss_is_pruned():
+    def objective(x):
+        return training()(math.nan if current_trial().tid else x)
+
+    assert search(objective, n=3, pruner=ASHA()).statuses() == ["ok", "pruned", "pruned"]
+
+
+def test_the_objective_also_runs_outside_a_search():
+    assert training(2)(0.25) == 0.75
+
+
+def test_bad_input_is_named():
+    with pytest.raises(InvalidLoss, match="'high'"):
+        search(lambda x: report("high", 1))
+    with pytest.raises(InvalidArgument, match="instance"):
+        search(abs, pruner=ASHA)
+    with pytest.raises(InvalidArgument, match="reduction_factor"):
+        ASHA(reduction_factor=1)
+
+
+def test_asha_lets_the_best_third_go_on():
+    peers = [Peer([[3, float(loss)]]) for loss in range(8)]
+    assert [ASHA(1).should_prune([[3, loss]], peers, 0) for loss in (-1, 1.5, 2.5)] == [False, False, True]
+
+
+def test_hyperband_spares_some_trials_at_the_first_rung():
+    peers = [Peer([[1, 0.0]], last_step=81)]
+    spared = sum(not Hyperband(1).should_prune([[1, 9.0]], peers, tid) for tid in range(100))
+    assert 20 < spared < 60
