@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpo_mongo.exceptions import InvalidArgument
 from hpo_mongo.history.columns import point_keys
 from hpo_mongo.models.gp_features import Features
 from hpo_mongo.models.gp_fitting import draws, most_probable
@@ -26,6 +27,8 @@ class GpSurrogate:
     capacity = 200
 
     def __init__(self, space: Space, kernel: str = "matern52", n_samples: int = 0) -> None:
+        if not isinstance(n_samples, int | np.integer) or n_samples < 0:
+            raise InvalidArgument(f"n_samples must be a whole number, not negative; it is {n_samples!r}")
         self._features = Features(space, kernel_named(kernel))
         self._n_samples = n_samples
         self._states = [np.zeros(self._features.prior.factor.shape[1])]

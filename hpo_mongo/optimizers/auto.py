@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpo_mongo.documents import JOB_STATE_RUNNING
 from hpo_mongo.history import History
 from hpo_mongo.optimizers.adapter import Proposal
 from hpo_mongo.optimizers.bayes import Bayes
@@ -26,8 +27,10 @@ class Auto:
         self._thorough, self._cheap = Bayes(space), TPE(space)
 
     def propose(self, history: History, n: int, rng: np.random.Generator) -> list[Proposal]:
-        cheap = len(history) >= _LONG_HISTORY or workers_would_wait(history)
-        return (self._cheap if cheap else self._thorough).propose(history, n, rng)
+        if len(history) >= _LONG_HISTORY or workers_would_wait(history):
+            return self._cheap.propose(history, n, rng)
+        # Scripts count on getting max_evals trials, so a space that is used up goes to TPE, which repeats points.
+        return self._thorough.propose(history, n, rng) or self._cheap.propose(history, n, rng)
 
 
 def workers_would_wait(history: History) -> bool:
@@ -36,6 +39,8 @@ def workers_would_wait(history: History) -> bool:
     timed = [doc for doc in docs if doc.get("owner") and doc.get("duration") is not None]
     if len(timed) < 4:
         return False
-    workers = max(len({str(doc["owner"]) for doc in timed}), 1)
+    # One owner may have many slots, and a slot that waits shows no running trial, so both are counted.
+    running = sum(history.docs[row]["state"] == JOB_STATE_RUNNING for row in history.open_rows)
+    workers = max(len({str(doc["owner"]) for doc in timed}), running)
     seconds_to_propose = 0.002 + 3e-5 * min(len(history), 200)
     return bool(median(doc["duration"] for doc in timed) < workers * seconds_to_propose)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,3 +92,21 @@ def _estimate_pruned(history: History, pruned: Rows, complete: Rows, finals: Flo
             gains.append(np.interp(steps, curve[:, 0], curve[:, 1]) - final)
     gain = np.median(gains, axis=0)[step_of] if gains else 0.0
     return bounded(np.maximum(last - gain, np.median(finals[leaders])))
+
+
+def tightest_constraint(history: History, rows: Rows) -> tuple[Rows, Floats]:
+    """The rows that report constraints, and the largest of each one's, scaled so that zero stays the limit."""
+    reported = [_numbers(history.docs[row]["result"].get("constraints")) for row in rows]
+    width = len(reported[int(history.violation[rows].argmax())])
+    usable = [i for i, values in enumerate(reported) if len(values) == width]
+    values = np.nan_to_num([reported[i] for i in usable], nan=np.inf, posinf=np.inf, neginf=-np.inf)
+    values = np.column_stack([bounded(np.append(column, 0.0))[:-1] for column in values.T])
+    typical = np.median(np.abs(values), axis=0)
+    return rows[usable], np.arcsinh((values / np.where(typical > 1e-150, typical, 1.0)).max(axis=1).clip(-30, 30))
+
+
+def _numbers(values: Any) -> list[float]:
+    try:
+        return [float(value) for value in values]
+    except (TypeError, ValueError):
+        return []

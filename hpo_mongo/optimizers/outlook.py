@@ -12,8 +12,7 @@ from hpo_mongo.history import History
 from hpo_mongo.history.outcomes import Floats, Rows
 from hpo_mongo.models import acquisition, hypervolume
 from hpo_mongo.models.gp_surrogate import GpSurrogate
-from hpo_mongo.models.warping import bounded
-from hpo_mongo.optimizers.observations import Observations
+from hpo_mongo.optimizers.observations import Observations, tightest_constraint
 
 if TYPE_CHECKING:
     from hpo_mongo.space import Space
@@ -121,21 +120,10 @@ class Outlook:
 
         self._limits = []  # models of values that must not be positive
         if history.violation[rows].any():
-            self._limits.append(fitted("constraints", *_tightest_constraint(history, rows)))
+            self._limits.append(fitted("constraints", *tightest_constraint(history, rows)))
         if len(failed):
             outcome = np.repeat([-1.0, 1.0], [len(rows), len(failed)])
             self._limits.append(fitted("failures", np.concatenate([rows, failed]), outcome))
         self._log_duration = None
         if self._name == "ei_per_second" and len(timed := rows[history.duration[rows] > 0]) > 1:
             self._log_duration = fitted("durations", timed, np.log(history.duration[timed]))
-
-
-def _tightest_constraint(history: History, rows: Rows) -> tuple[Rows, Floats]:
-    """The rows that report constraints, and the largest of each one's, scaled so that zero stays the limit."""
-    reported = [history.docs[row]["result"].get("constraints") for row in rows]
-    width = len(reported[int(history.violation[rows].argmax())])
-    usable = [i for i, values in enumerate(reported) if np.shape(values) == (width,)]
-    values = np.nan_to_num(np.array([reported[i] for i in usable], dtype=float), nan=np.inf, posinf=np.inf)
-    values = np.column_stack([bounded(np.append(column, 0.0))[:-1] for column in values.T])
-    typical = np.median(np.abs(values), axis=0)
-    return rows[usable], np.arcsinh((values / np.where(typical > 1e-150, typical, 1.0)).max(axis=1).clip(-30, 30))
