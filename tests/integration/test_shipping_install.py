@@ -14,7 +14,8 @@ pathlib.Path(sys.argv[1], "archive").write_bytes(shipment.archive())
 """
 LOAD = """
 if __name__ == "__main__":
-    import pathlib, pickle, sys
+    import pathlib, pickle, sys, traceback
+    sys.excepthook = traceback.print_exception  # as a worker formats errors
     from hpo_mongo.execution.shipping import install
     folder = pathlib.Path(sys.argv[1])
     install((folder / "archive").read_bytes(), str(folder / "private"))
@@ -55,6 +56,21 @@ def test_tracebacks_and_inspect_show_the_shipped_source(ship, processes):
     assert child.wait() == 1
     assert "class Net: pass" in child.output
     assert "return 1 / 0  # here" in child.output
+
+
+def test_a_scripts_functions_show_their_lines_and_nothing_around_them(ship, processes):
+    cell = """
+def divide(x):
+    return len("mongo://ann:hunter2@host/db") / x  # here
+objective, password = lambda: divide(0) + 1, "hunter2"
+"""
+    run = ship({}, cell)
+    shutil.rmtree(processes.project)
+    child = run()
+    assert child.wait() == 1
+    assert 'script_0.py", line 3, in divide\n    return len("mongo://ann:***@host/db") / x  # here' in child.output
+    assert "line 4, in <lambda>\n    divide(0) + 1\n" in child.output
+    assert "hunter2" not in child.output
 
 
 def test_processes_that_the_objective_starts_import_shipped_code(ship, processes):

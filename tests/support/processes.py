@@ -103,8 +103,8 @@ class Processes:
     """Starts commands. Drivers run in `project` and workers in `node`, so that only shipping connects them."""
 
     def __init__(self, folder):
-        self.project, self.node, self._logs, self._temp = (folder / part for part in ("project", "node", "logs", "tmp"))
-        for path in (self.project, self.node, self._logs, self._temp):
+        self.project, self.node, self._logs, self.temp = (folder / part for part in ("project", "node", "logs", "tmp"))
+        for path in (self.project, self.node, self._logs, self.temp):
             path.mkdir()
         self.started = []
         self._lock = threading.Lock()
@@ -117,7 +117,7 @@ class Processes:
         defaults = {
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
             "PYTHONUNBUFFERED": "1",
-            "TMPDIR": str(self._temp),
+            "TMPDIR": str(self.temp),
         }
         with self._lock:
             log = self._logs / f"{len(self.started)}.log"

@@ -22,6 +22,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from hpo_mongo.execution.shipping.excerpts import show_in_tracebacks
+
 SOURCE, BYTECODE, EXTENSION, NAMESPACE = "source", "bytecode", "extension", "namespace"
 
 _MANIFEST = "manifest.json"
@@ -40,8 +42,9 @@ class Module:
     """The folder on the driver that holds its top-level package."""
 
 
-def pack(modules: Mapping[str, Module], roots: list[str]) -> bytes:
+def pack(modules: Mapping[str, Module], roots: list[str], excerpts: Mapping[str, str]) -> bytes:
     manifest = {
+        "excerpts": excerpts,
         "roots": {root: os.path.relpath(root) for root in roots},
         "modules": {
             name: [module.form, module.is_package, module.path, module.root] for name, module in modules.items()
@@ -77,6 +80,7 @@ def install(archive: bytes, folder: str) -> None:
     sys.path.extend(home for home in dict.fromkeys(map(str, homes.values())) if home not in sys.path)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [stubs, os.environ.get("PYTHONPATH")]))
     importlib.invalidate_caches()
+    show_in_tracebacks(manifest["excerpts"])
 
 
 def _inside_root(module: Module) -> Path:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import marshal
 import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.machinery import ModuleSpec
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -17,6 +18,7 @@ import cloudpickle
 from hpo_mongo.exceptions import CannotShip, InvalidArgument
 from hpo_mongo.execution.shipping import archive, blame, locate, sources
 from hpo_mongo.execution.shipping.archive import Module
+from hpo_mongo.execution.shipping.excerpts import excerpts
 from hpo_mongo.execution.shipping.imports import Import, imports_of
 
 EXCLUDE_VARIABLE = "HPO_SHIP_EXCLUDE"
@@ -36,10 +38,12 @@ class Shipment:
     """Top-level names of the installed packages that a worker must have."""
     roots: list[str]
     """The folders that the driver imports the user's code from."""
+    excerpts: dict[str, str] = field(repr=False)
+    """The source of the user's functions inside the payload, by file name."""
 
     def archive(self) -> bytes:
         """The modules as bytes for `install`. The same code in the same place gives the same bytes."""
-        return archive.pack(self.modules, self.roots)
+        return archive.pack(self.modules, self.roots, self.excerpts)
 
 
 def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
@@ -59,7 +63,8 @@ def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
     reach = _Reach(patterns)
     reach.follow(pickler.imports())
     _check_size(reach.modules)
-    return Shipment(buffer.getvalue(), dict(sorted(reach.modules.items())), sorted(reach.packages), sorted(reach.roots))
+    modules = dict(sorted(reach.modules.items()))
+    return Shipment(buffer.getvalue(), modules, sorted(reach.packages), sorted(reach.roots), excerpts(pickler.own_code))
 
 
 class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -69,10 +74,15 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file, protocol=5)
         self.latest: object = None
         self.by_value: dict[int, object] = {}
+        self.own_code: list[CodeType] = []
         self._referenced: set[str] = set()
 
     def reducer_override(self, obj: object) -> Any:
         self.latest = obj
+        if type(obj) is CodeType and locate.is_own_file(obj.co_filename):
+            # cloudpickle would drop the file name. Version 2 gives the same bytes for the same code.
+            self.own_code.append(obj)
+            return marshal.loads, (marshal.dumps(obj, 2),)
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:
             self.by_value[id(obj)] = obj
