@@ -40,6 +40,8 @@ def fmin(
     trial_memory: int | str | None = None,
     ship_exclude: Sequence[str] | None = None,
     pruner: Pruner | None = None,
+    warm_start: Any = None,
+    meta_features: Mapping[str, Any] | None = None,
 ) -> Any:
     """Minimize `fn` over `space`, and return the raw values of the best trial.
 
@@ -67,6 +69,8 @@ def fmin(
         trial_memory: The same for resident memory, in bytes or as a size such as "4GB".
         ship_exclude: Names or patterns of the user's modules that are not sent to workers.
         pruner: A rule from `pruners`, which ends trials that `report` poor losses.
+        warm_start: Earlier experiments to learn from: a list of `Trials` or exp_keys, or "nearest".
+        meta_features: Numbers or text that describe this task, by which "nearest" compares experiments.
     """
     if trials is None:
         trials = Trials()
@@ -80,6 +84,8 @@ def fmin(
         "trial_memory": trial_memory,
         "ship_exclude": ship_exclude,
         "pruner": pruner,
+        "warm_start": warm_start,
+        "meta_features": meta_features,
     }
     return (type(trials) if allow_trials_fmin else Trials).fmin(
         trials,

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hpo_mongo.documents import JOB_STATE_NEW
@@ -76,7 +76,7 @@ class _Session:
         opening.open_experiment(ledger, self._domain)
         stack.enter_context(self._attended())
         tags = {} if objective is None else {"objective": objective, "driver": self._me.id}
-        proposer = Proposer(self._trials, ledger, self._domain, settings.algo, seed, tags)
+        proposer = Proposer(self._trials, ledger, self._domain, self._algo(), seed, tags)
         opening.adopt_queued(ledger, self._domain, objective)
         opening.add_start_points(ledger, self._domain, points, proposer.add)
         ledger.sync()
@@ -125,6 +125,20 @@ class _Session:
             raise
         finally:
             executor.close()
+
+    def _algo(self) -> Callable[..., Any]:
+        settings = self._settings
+        if settings.warm_start is None and settings.meta_features is None:
+            return settings.algo
+        from hpo_mongo import warmstart
+
+        features = None if settings.meta_features is None else warmstart.checked_meta_features(settings.meta_features)
+        if features is not None:
+            # As pairs, because a name may hold a dot.
+            self._ledger.experiment.update(meta_features=[list(pair) for pair in features.items()])
+        if settings.warm_start is None:
+            return settings.algo
+        return warmstart.WarmStarted(settings.algo, warmstart.find_sources(self._ledger, settings.warm_start, features))
 
     def _executor(self, objective: str | None) -> Executor:
         if objective is not None and (self._url is not None or self._n_workers):

@@ -38,6 +38,8 @@ class Settings:
     trial_memory: Any = None
     ship_exclude: Sequence[str] = ()
     pruner: Pruner | None = None
+    warm_start: Any = None
+    meta_features: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.algo):
