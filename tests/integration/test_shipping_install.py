@@ -1,6 +1,7 @@
 """Shipped modules in a fresh process, on nodes with and without the driver's files."""
 
 import shutil
+from textwrap import indent
 
 import pytest
 from support.processes import write_files
@@ -71,6 +72,20 @@ objective, password = lambda: divide(0) + 1, "hunter2"
     assert 'script_0.py", line 3, in divide\n    return len("mongo://ann:***@host/db") / x  # here' in child.output
     assert "line 4, in <lambda>\n    divide(0) + 1\n" in child.output
     assert "hunter2" not in child.output
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import runpy\nrunpy.run_path(sys.argv[0])",
+        "import multiprocessing\nmultiprocessing.get_context('spawn').Process(target=main).start()",
+    ],
+)
+def test_a_script_that_runs_under_another_name_travels_by_value(processes, tmp_path, start):
+    driver = f"import sys\ndef objective(): return __name__\ndef main():{indent(DUMP, ' ')}"
+    driver += "if __name__ == '<run_path>': main()\n"
+    processes.script(f"{driver}if __name__ == '__main__':\n{indent(start, ' ')}", tmp_path).finish()
+    assert processes.script(LOAD, tmp_path, cwd=processes.node).finish() in ("<run_path>\n", "__mp_main__\n")
 
 
 def test_processes_that_the_objective_starts_import_shipped_code(ship, processes):

@@ -83,6 +83,8 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             # cloudpickle would drop the file name. Version 2 gives the same bytes for the same code.
             self.own_code.append(obj)
             return marshal.loads, (marshal.dumps(obj, 2),)
+        if issubclass(type(obj), FunctionType | type | ModuleType):
+            _take_scripts_by_value(obj if isinstance(obj, ModuleType) else sys.modules.get(str(obj.__module__)))
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:
             self.by_value[id(obj)] = obj
@@ -99,6 +101,15 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             namespace = function.__globals__
             found += imports_of(code, namespace.get("__name__") or "", namespace.get("__package__") or "")
         return found
+
+
+def _take_scripts_by_value(module: ModuleType | None) -> None:
+    """A script that runpy or multiprocessing runs under another name than `__main__` cannot be imported either."""
+    namespace = getattr(module, "__dict__", {})
+    name = namespace.get("__name__", "")
+    is_script = name == "__mp_main__" or (namespace.get("__spec__") is None and "__builtins__" in namespace)
+    if is_script and name != "__main__" and "." not in name and sys.modules.get(name) is module:
+        cloudpickle.register_pickle_by_value(module)
 
 
 class _Reach:
