@@ -138,3 +138,24 @@ def miscs_to_idxs_vals(
     labels = dict.fromkeys(label for misc in miscs for label in misc["vals"]) if keys is None else list(keys)
     idxs = {label: [tid for misc in miscs for tid in misc["idxs"].get(label, ())] for label in labels}
     return idxs, {label: [value for misc in miscs for value in misc["vals"].get(label, ())] for label in labels}
+
+
+def miscs_update_idxs_vals(
+    miscs: Sequence[dict[str, Any]],
+    idxs: Mapping[str, Sequence[int]],
+    vals: Mapping[str, Sequence[Any]],
+    assert_all_vals_used: bool = True,
+    idxs_map: Mapping[int, int] | None = None,
+) -> Sequence[dict[str, Any]]:
+    """The inverse of `miscs_to_idxs_vals`, written into `miscs`. `idxs_map` renames the tids in `idxs`."""
+    points: dict[int, Vals] = {misc["tid"]: {} for misc in miscs}
+    for label in idxs:
+        for old, value in zip(idxs[label], vals[label], strict=True):
+            tid = (idxs_map or {}).get(old, old)
+            if tid in points:
+                points[tid][label] = value
+            elif assert_all_vals_used:
+                raise InvalidTrial(f"There is a value of {label!r} for trial {tid}, which is not among the miscs.")
+    for misc in miscs:
+        set_vals({"tid": misc["tid"], "misc": misc}, idxs, points[misc["tid"]])
+    return miscs
