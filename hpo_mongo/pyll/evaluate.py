@@ -69,7 +69,8 @@ class Program:
 
     def _enter(self, root: Apply, values: Values) -> Iterator[_Step]:
         if root not in self._blocks:
-            constants, steps = {}, []
+            constants: Values = {}
+            steps = []
             for node in postorder([root], self._needs):
                 if isinstance(node, Literal) and node not in self._given:
                     constants[node] = node.obj

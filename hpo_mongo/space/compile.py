@@ -14,6 +14,7 @@ from hpo_mongo.pyll.stochastic import implicit_stochastic_symbols
 from hpo_mongo.space.conditions import Path, Steering, paths_to
 from hpo_mongo.space.distributions import ARGUMENTS, plain_args, scale_of
 from hpo_mongo.space.parameter import Parameter, arguments_of
+from hpo_mongo.space.scale import Scale
 
 MAX_PARAMETERS = 20_000
 MAX_OPTIONS = 100_000
@@ -93,19 +94,11 @@ class Compiled:
         if args is None:
             return None
         scale = scale_of(label, kind, args)
-        limit = MAX_UNORDERED_RANDINT if kind == "randint" else MAX_STEERING_LEVELS
-        if scale.n_levels > limit and not (kind in ("randint", "categorical") and self._is_listed(labelled)):
-            return None
-        program = Program(index, {labelled})
-        values = map(scale.value_of, range(scale.first, scale.last + 1))
-        try:
-            branches = [branch_of(switch, v if index is labelled else program.run({labelled: v})) for v in values]
-        except (TypeError, ValueError) as error:
-            raise BadSearchSpace(f"{label!r}: {error}") from error
-        return Steering(labelled, branches)
-
-    def _is_listed(self, labelled: Apply) -> bool:
-        return any(user.name == "switch" and uncast(user.pos_args[0]) is labelled for user in self.users_of(labelled))
+        limit = MAX_STEERING_LEVELS
+        if kind in ("randint", "categorical"):
+            listed = [len(user.pos_args) - 1 for user in self.users_of(labelled) if user.name == "switch"]
+            limit = max([MAX_UNORDERED_RANDINT, *listed])
+        return _follow(switch, labelled, scale) if scale.n_levels <= limit else None
 
     def _parameters(self, labelled: list[Apply], paths: dict[Apply, set[Path]]) -> tuple[Parameter, ...]:
         reachable = {node: position for position, node in enumerate(labelled) if node in paths}
@@ -138,6 +131,21 @@ class Compiled:
             )
             parameters.append(parameter)
         return tuple(parameters)
+
+
+def _follow(switch: Apply, labelled: Apply, scale: Scale) -> Steering:
+    """The branch that a switch takes for each value of the one parameter in its index."""
+    index = switch.pos_args[0]
+    program = Program(index, {labelled})
+    branches, errors = [], {}
+    for option in range(int(scale.n_levels)):
+        value = scale.value_of(scale.first + option)
+        try:
+            branches.append(branch_of(switch, value if index is labelled else program.run({labelled: value})))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            branches.append(Literal())
+            errors[option] = str(error)
+    return Steering(labelled, branches, errors)
 
 
 def _labelled(nodes: list[Apply]) -> list[Apply]:

@@ -23,6 +23,7 @@ class Steering:
 
     parameter: Apply
     branches: Sequence[Apply]  # The branch for each of the parameter's options.
+    errors: Mapping[int, str]  # Why an option has no branch. That matters only if it can reach the switch.
 
 
 def paths_to(
@@ -42,14 +43,17 @@ def paths_to(
         for source in node.pos_args[:1] if steer else node.inputs():
             if source in varying:
                 arriving[source].append(here)
-        for option, branch in enumerate(steer.branches) if steer else ():
-            if steer and branch in varying:
+        if steer is None:
+            continue
+        label = label_of(steer.parameter)
+        for option, branch in enumerate(steer.branches):
+            if branch in varying or option in steer.errors:
                 room -= len(here)
                 if room < 0:
-                    raise BadSearchSpace(
-                        f"{label_of(steer.parameter)!r}: more than {MAX_PATHS:,} paths lead through nested choices"
-                    )
+                    raise BadSearchSpace(f"{label!r}: more than {MAX_PATHS:,} paths lead through nested choices")
                 if longer := _extend(here, steer.parameter, option):
+                    if option in steer.errors:
+                        raise BadSearchSpace(f"{label!r}: {steer.errors[option]}")
                     arriving[branch].append(longer)
     return paths
 

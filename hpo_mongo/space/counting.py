@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -67,19 +68,19 @@ class _Counter:
         parameter = self._parameters[column]
         scale = parameter.scale_at(vals)
         del group[column]
+        n_values = scale.n_levels - len(parameter.impossible)
         if not group:
-            return scale.n_levels
+            return n_values
         by_option: dict[int, _Pending] = defaultdict(lambda: defaultdict(list))
         for other, alternatives in group.items():
             for terms in alternatives:
                 by_option[dict(terms).get(column, -1)][other].append(tuple(term for term in terms if term[0] != column))
         always = by_option.pop(-1, {})
         sets_a_bound = any(column in self._parents[other] for other in group)
-        cases = range(int(scale.n_levels)) if sets_a_bound else list(by_option)
+        cases = range(int(scale.n_levels)) if sets_a_bound else by_option
         total = 0.0
-        for option in cases:
+        for option in itertools.filterfalse(parameter.impossible.__contains__, cases):
+            n_values -= 1
             opened = {other: rest + always.get(other, []) for other, rest in by_option.get(option, {}).items()}
             total += self.count(always | opened, vals | {parameter.label: scale.value_of(scale.first + option)})
-        if len(cases) < scale.n_levels:
-            total += (scale.n_levels - len(cases)) * self.count(always, vals)
-        return total
+        return total + n_values * self.count(always, vals) if n_values else total

@@ -10,7 +10,7 @@ from typing import Any
 
 from hpo_mongo.pyll import Apply, Literal
 from hpo_mongo.pyll.evaluate import label_of
-from hpo_mongo.pyll.functions import ARITHMETIC, CASTS
+from hpo_mongo.pyll.functions import ARITHMETIC, BUILT_IN, CASTS
 from hpo_mongo.pyll.graph import Choice, postorder
 from hpo_mongo.space.compile import Compiled, is_parameter, uncast, value_inputs
 from hpo_mongo.space.description import Description, ParameterInfo
@@ -119,7 +119,8 @@ class _Describer:
     def _key(self, option: Apply) -> OptionKey:
         if isinstance(option, Literal):
             return OptionKey(self._shape(option), self._shape(option), {})
-        constants, frame, slots = [], [], {}
+        frame: list[str] = []
+        constants, slots = [], {}
         queue = deque([("", option)])
         while queue:
             place, node = queue.popleft()
@@ -156,9 +157,9 @@ def _display_values(options: Sequence[Apply]) -> tuple[Any, ...]:
 
 
 def _tag(option: Apply) -> Text | None:
-    """The string that names a branch, as in {"type": "svm", ...} or ("svm", {...})."""
+    """The string that names a branch, as in {"type": "svm", ...} or ("svm", {...}), or the function that makes it."""
     if option.name not in ("dict", "pos_args"):
-        return None
+        return None if isinstance(option, Literal) or option.name in BUILT_IN else Text(option.name)
     entries = _entries(option)
     strings = {key: node.obj for key, node in entries if isinstance(node, Literal) and isinstance(node.obj, str)}
     for key in _NAMING_KEYS:

@@ -128,7 +128,7 @@ def _range(low: Any, high: Any, log: bool, step: Any) -> Scale:
     elif step:
         last = math.floor((high - low) / step + TOLERANCE)
         digits = max(-int(Decimal(repr(number)).as_tuple().exponent) for number in (low, step))
-        high = round(low + last * step, digits)
+        high = min(round(low + last * step, digits), high)
     if step:
         start, end = low - step / 2, high + step / 2
     if log:

@@ -134,24 +134,26 @@ class Encoding:
             rows.append(row)
         return np.array(rows, dtype=float) if rows else np.empty((0, self.dim))
 
+    def _possible(self, column: int) -> Floats:
+        return np.flatnonzero(self.option_odds(column)).astype(float)
+
     @cached_property
     def _priors(self) -> _Table:
         steps = {}
         for column in np.flatnonzero(self.n_options).tolist():
             odds = self.option_odds(column)
-            possible = np.flatnonzero(odds)
-            steps[column] = np.cumsum(odds[possible])[:-1], possible.astype(float)
+            steps[column] = np.cumsum(odds[odds > 0])[:-1], self._possible(column)
         return _Table(steps)
 
     @cached_property
-    def _snapping(self) -> tuple[_Table, list[tuple[list[int], Scale]]]:
+    def _snapping(self) -> tuple[_Table, list[tuple[int | list[int], Scale]]]:
         """A table for the columns with few levels. The others go by formula, in groups that share one."""
         steps: dict[int, tuple[Floats, Floats]] = {}
         groups = defaultdict(list)
         for column, parameter in enumerate(self.parameters):
             if parameter.unordered:
-                options = np.arange(self.n_options[column], dtype=float)
-                steps[column] = options[1:] - 0.5, options
+                options = self._possible(column)
+                steps[column] = (options[:-1] + options[1:]) / 2, options
             elif not parameter.parents and (scale := parameter.scale).step:
                 if scale.n_levels <= _MAX_TABLED_LEVELS:
                     levels = scale.first + np.arange(scale.n_levels)
@@ -160,7 +162,10 @@ class Encoding:
                         steps[column] = edges[1:], scale.positions(levels)
                         continue
                 groups[scale.log, scale.normal].append(column)
-        wide = [(columns, Scale.stack([self.parameters[c].scale for c in columns])) for columns in groups.values()]
+        wide: list[tuple[int | list[int], Scale]] = []
+        for columns in groups.values():
+            scales = [self.parameters[column].scale for column in columns]
+            wide.append((columns, Scale.stack(scales)) if len(columns) > 1 else (columns[0], scales[0]))
         return _Table(steps), wide
 
     @cached_property
@@ -196,6 +201,6 @@ def _encoder(parameter: Parameter) -> Callable[[Any], Any]:
     if parameter.parents:
         return lambda value: value  # Encoded once all the others are.
     if parameter.is_choice:
-        indices = range(parameter.scale.last + 1)
-        return lambda index: index if index in indices else math.nan
+        last = parameter.scale.last
+        return lambda index: index if 0 <= index <= last and not index % 1 else math.nan
     return parameter.option_index if parameter.unordered else parameter.scale.position_of

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import random
+import reprlib
+import sys
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -17,6 +19,8 @@ VAGUE = "?"
 
 _FLAT = {*SCALARS, bytes, complex}
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_REPR = reprlib.Repr()  # It survives a __repr__ that raises.
+_REPR.maxother = 10_000
 _MAX_DEPTH = 40
 _MAX_OBJECTS = 100_000
 
@@ -35,6 +39,11 @@ def identity(obj: Any) -> str:
 
 def _name(obj: Any) -> str:
     return f"{getattr(obj, '__module__', '')}.{getattr(obj, '__qualname__', obj.__name__)}"
+
+
+def _stable_repr(obj: Any) -> str:
+    text = _REPR.repr(obj)
+    return "" if "0x" in text or "{" in text else text
 
 
 class _Reader:
@@ -56,7 +65,7 @@ class _Reader:
         try:
             return digest(_name(type(obj)), *self._parts(obj))
         except Exception:  # The object's own methods ran, and it may be one that refuses to be pickled.
-            return digest(_name(type(obj)), VAGUE)
+            return digest(_name(type(obj)), _stable_repr(obj), VAGUE)
         finally:
             self._open.pop()
 
@@ -87,11 +96,13 @@ class _Reader:
         return hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()
 
     def _function(self, function: types.FunctionType) -> Iterable[str]:
-        captured = self.read([cell.cell_contents for cell in function.__closure__ or ()])
-        if "<" not in function.__qualname__:
-            return [_name(function), captured]
-        body = (function.__name__, function.__code__, function.__defaults__, function.__kwdefaults__)
-        return [self.read(body), captured]
+        name, defaults = function.__qualname__, (function.__defaults__, function.__kwdefaults__)
+        importable = getattr(sys.modules.get(function.__module__), name, None) is function
+        if importable or ("<" not in name and not function.__closure__):
+            # A script may define one name many times in a loop, each time with other defaults.
+            return [_name(function), self.read(defaults) if function.__module__ == "__main__" else ""]
+        captured = [cell.cell_contents for cell in function.__closure__ or ()]
+        return map(self.read, (function.__name__, function.__code__, defaults, captured))
 
     def _pickled(self, obj: Any) -> Iterable[str]:
         if isinstance(obj, np.ufunc):

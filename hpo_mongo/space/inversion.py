@@ -100,14 +100,17 @@ class _Inverter:
 
     def _container(self, node: Apply, value: Any) -> _Reading | None:
         if node.name == "dict":
-            if not isinstance(value, Mapping) or value.keys() != dict(node.named_args).keys():
+            sources = dict(node.named_args)
+            if not isinstance(value, Mapping) or not value.keys() <= sources.keys():
                 return None
-            value = [value[key] for key, _ in node.named_args]
-        if not isinstance(value, tuple | list) or len(value) != len(node.inputs()):
+            pairs = [(sources[key], item) for key, item in value.items()]
+        elif isinstance(value, tuple | list) and len(value) == len(node.pos_args):
+            pairs = list(zip(node.pos_args, value, strict=True))
+        else:
             return None
         vals: Vals = {}
-        doubts = 0.0
-        for source, item in zip(node.inputs(), value, strict=True):
+        doubts: float = len(node.inputs()) - len(pairs)  # People leave out the constant entries.
+        for source, item in pairs:
             reading = self.read(source, item)
             if reading is None or not _merge(vals, reading.vals):
                 return None
@@ -170,7 +173,7 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _merge(vals: Vals, more: Vals) -> bool:
+def _merge(vals: dict[str, float], more: Vals) -> bool:
     return all(math.isclose(vals.setdefault(label, value), value, abs_tol=1e-12) for label, value in more.items())
 
 

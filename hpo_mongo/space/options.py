@@ -26,7 +26,8 @@ class Match(NamedTuple):
 def match_options(old: Sequence[OptionKey], new: Sequence[OptionKey]) -> list[Match]:
     """For each old option: the same one, or else the only one that differs just by parameters added or removed."""
     before, after = [key.whole for key in old], [key.whole for key in new]
-    if before == after[: len(before)]:
+    appended = before == after[: len(before)] and not any(whole.endswith(VAGUE) for whole in before)
+    if appended or before == after:
         return [Match(i, exact=True) for i in range(len(old))]
     n_before, n_after = Counter(before), Counter(after)
     first = {whole: i for i, whole in reversed(list(enumerate(after)))}

@@ -98,6 +98,11 @@ class Parameter(Variable):
         return has_step or self.distribution in WHOLE or self.distribution.startswith("q")
 
     @cached_property
+    def impossible(self) -> frozenset[int]:
+        """The options of a pchoice that have no odds."""
+        return frozenset(i for i, odds in enumerate((self.args or {}).get("p", ())) if not odds)
+
+    @cached_property
     def _arguments(self) -> Program:
         return Program(as_apply(arguments_of(self.node)), set(self.parents.values()))
 
@@ -121,13 +126,13 @@ class Binder:
     """Checks raw values and keys them by node, as the evaluator takes them."""
 
     def __init__(self, pairs: Iterable[tuple[Variable, Apply]]) -> None:
-        self._entries: dict[str, tuple[Variable, Apply, type | None, float, float]] = {}
+        self._entries: dict[str, tuple[Variable, Apply, Any, float, float]] = {}
         for variable, node in pairs:
             # Values of this type and between these limits need no further check.
             kind = int if variable.distribution in WHOLE else float
-            limits = (-1, variable.scale.last + 1) if variable.is_choice else (-math.inf, math.inf)
+            below, above = (-1, variable.scale.last + 1) if variable.is_choice else (-math.inf, math.inf)
             usual = None if variable.steers and not variable.is_choice else kind
-            self._entries[variable.label] = variable, node, usual, *limits
+            self._entries[variable.label] = variable, node, usual, below, above
 
     def bind(self, vals: Mapping[str, Any]) -> dict[Apply, Any]:
         values, entries = {}, self._entries

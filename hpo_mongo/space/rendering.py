@@ -50,6 +50,8 @@ def plain(obj: Any) -> Any:
         return obj
     if isinstance(obj, type | types.FunctionType | types.BuiltinFunctionType | np.ufunc):
         return Text(obj.__name__)
+    if isinstance(obj, bytes | bytearray):
+        obj = obj[:MAX_TEXT]
     shape = getattr(obj, "shape", None)
     if isinstance(shape, tuple) and not (isinstance(obj, np.ndarray) and obj.size <= 8):
         return Text(f"{type(obj).__name__}{shape}")

@@ -100,7 +100,7 @@ class Scale:
 
     def value_of(self, level: int) -> Any:
         value = self.anchor + level * self.step
-        return value if self.digits is None else round(value, self.digits) + 0.0
+        return value if self.digits is None else min(round(value, self.digits) + 0.0, self.high)
 
     def position_of(self, value: float) -> float:
         if self.step:

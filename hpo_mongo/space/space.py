@@ -22,6 +22,7 @@ from hpo_mongo.space.parameter import Binder, check_vals
 from hpo_mongo.space.scale import Scale
 
 _N_PROBES = 32
+_MAX_LISTED = 1_000_000
 
 
 class Space(Encoding):
@@ -73,7 +74,8 @@ class Space(Encoding):
     @cached_property
     def n_levels(self) -> Floats:
         """The number of values of each column. Where bounds depend on other parameters, an estimate of the most."""
-        return np.array([scale.n_levels if scale else math.inf for scale in self._scales])
+        counts = np.array([scale.n_levels if scale else math.inf for scale in self._scales])
+        return counts - np.array([len(parameter.impossible) for parameter in self.parameters], dtype=float)
 
     @cached_property
     def steps(self) -> Floats:
@@ -86,14 +88,14 @@ class Space(Encoding):
         return steps
 
     def levels(self, column: int, resolution: int) -> Floats:
-        """Every level of a discrete column, or up to `resolution` spread ones if it has infinitely many."""
+        """Every level of a discrete column, or up to `resolution` spread ones if it has over a million."""
         scale, count = self._scales[column], self.n_levels[column]
         if self.n_options[column]:
-            return np.arange(count, dtype=float)
+            return self._possible(column)
         middles: Floats = (np.arange(resolution) + 0.5) / resolution
         if not scale or not scale.step:
             return middles if resolution < 2 or (scale and scale.normal) else np.linspace(0, 1, resolution)
-        levels = np.unique(scale.levels_at(middles)) if math.isinf(count) else scale.first + np.arange(count)
+        levels = np.unique(scale.levels_at(middles)) if count > _MAX_LISTED else scale.first + np.arange(count)
         positions: Floats = scale.positions(levels)
         return positions
 
