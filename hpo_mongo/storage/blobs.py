@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import gridfs
+from bson import ObjectId
 
 from hpo_mongo.documents import Result, TrialDoc
 from hpo_mongo.exceptions import DatabaseError
@@ -15,11 +16,10 @@ from hpo_mongo.storage.connection import Connection
 from hpo_mongo.storage.results import FIELD_BYTES, PLAIN_BYTES, LazyResult, Packed, Pickled, pack, pickled, unpickled
 from hpo_mongo.storage.store import Doc, Table
 
-_TRANSFER_SECONDS = 3600.0
 _CHUNK_BYTES = 4_000_000
 
 
-def _file_ids(fields: Doc) -> set[Any]:
+def file_ids(fields: Doc) -> set[Any]:
     in_result = {part["file"] for part in fields.get("packed") or () if "file" in part}
     return in_result | {file_id for _, file_id in fields.get("_attachments") or ()}
 
@@ -27,8 +27,12 @@ def _file_ids(fields: Doc) -> set[Any]:
 class GridBlobs:
     def __init__(self, connection: Connection, trials: Table) -> None:
         self._connection, self.trials = connection, trials
-        self.files = gridfs.GridFS(connection.jobs.database)
-        self._index = connection.jobs.database["fs.files"]
+        database = connection.jobs.database
+        self._index = connection.durable(database["fs.files"])
+        if not connection.is_mock:
+            # A document that names a file is written later, and must not find that a crash has undone the file.
+            database = database.with_options(write_concern=self._index.write_concern)
+        self.files = gridfs.GridFS(database)
 
     def _owned_by(self, exp_key: str | None) -> Doc:
         return {"exp_key": exp_key, "collection": {"$in": [None, self._connection.jobs.name]}}
@@ -38,13 +42,21 @@ class GridBlobs:
         return self._connection.run(lambda: list(self._index.find(query).sort("uploadDate", 1)))
 
     def put(self, exp_key: str | None, name: str, data: bytes, **tags: Any) -> Any:
-        tags |= {"exp_key": exp_key, "collection": self._connection.jobs.name, "signature": signing.sign(data)}
-        upload = partial(self.files.put, data, filename=name, chunkSize=_CHUNK_BYTES, **tags)
-        return self._connection.run(upload, _TRANSFER_SECONDS)
+        tags = {"exp_key": exp_key, "collection": self._connection.jobs.name, "signature": signing.sign(data), **tags}
+        tried: list[ObjectId] = []
+
+        def upload() -> Any:
+            if tried:  # whatever an interrupted try has left
+                self.files.delete(tried[-1])
+            tried.append(ObjectId())
+            return self.files.put(data, _id=tried[-1], filename=name, chunkSize=_CHUNK_BYTES, **tags)
+
+        return self._connection.run(upload)
 
     def put_value(self, exp_key: str | None, name: str, value: Any, **tags: Any) -> Any:
         if type(value) is bytes:
-            return self.put(exp_key, name, value, **tags)
+            # Unsigned, or setting a tag would turn bytes of unknown origin into a trusted pickle.
+            return self.put(exp_key, name, value, signature=None, **tags)
         return self.put(exp_key, name, pickled(value).data, pickled=True, **tags)
 
     def get(self, file_id: Any, *, runnable: bool = False) -> tuple[bytes, bool]:
@@ -54,14 +66,14 @@ class GridBlobs:
             file = self.files.get(file_id)
             return file, file.read()
 
-        file, data = self._connection.run(download, _TRANSFER_SECONDS)
+        file, data = self._connection.run(download)
         is_pickled = bool(getattr(file, "pickled", False))
         if runnable or is_pickled:
             signing.verify(data, getattr(file, "signature", None), f"The stored file {file.filename!r}")
         return data, is_pickled
 
     def remove(self, file_id: Any) -> None:
-        self._connection.run(lambda: self.files.delete(file_id), _TRANSFER_SECONDS)
+        self._connection.run(lambda: self.files.delete(file_id))
 
     def save(self, exp_key: str | None, name: str, data: bytes) -> None:
         signature = {"signature": signing.sign(data)} if signing.has_secret() else {}
@@ -106,11 +118,23 @@ class GridBlobs:
         return _ExperimentFiles(self, exp_key, raw) if doc is None else _TrialFiles(self, doc, raw)
 
     def discard(self, dropped: Doc, kept: Doc) -> None:
-        for file_id in _file_ids(dropped) - _file_ids(kept):
+        for file_id in file_ids(dropped) - file_ids(kept):
             self.remove(file_id)
 
+    def files_of(self, exp_key: str | None) -> list[Doc]:
+        """All of an experiment's files. hyperopt tags no trial's attachment, so only the trial tells whose it is."""
+        files = self.list_files(exp_key, {})
+        attached = self.trials.read({"exp_key": exp_key, "_attachments.0": {"$exists": True}}, ["_attachments"])
+        untagged = list(set().union(*map(file_ids, attached)) - {file["_id"] for file in files})
+        files += self._connection.run(lambda: list(self._index.find({"_id": {"$in": untagged}})))
+        if exp_key is not None:
+            return files
+        others = self.trials.read({"exp_key": {"$ne": None}, "_attachments.0": {"$exists": True}}, ["_attachments"])
+        theirs = set().union(*map(file_ids, others))
+        return [file for file in files if file["_id"] not in theirs]
+
     def delete(self, exp_key: str | None) -> None:
-        for file in self.list_files(exp_key, {}):
+        for file in self.files_of(exp_key):
             self.remove(file["_id"])
 
 

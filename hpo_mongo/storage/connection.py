@@ -27,7 +27,9 @@ PATIENCE_SECONDS = 30.0
 _TIMEOUTS_MS = {"serverSelectionTimeoutMS": 2000, "connectTimeoutMS": 5000, "socketTimeoutMS": 10_000}
 _AUTHENTICATION_FAILED, _UNAUTHORIZED = 18, 13
 # The server is shutting down, stepping down or out of time, or lost a cursor in doing so.
-_PASSING_CODES = {6, 7, 43, 50, 64, 89, 91, 133, 134, 175, 189, 237, 262, 9001, 10107, 11600, 11602, 13435, 13436}
+_PASSING_CODES = {6, 7, 24, 43, 50, 64, 89, 91, 112, 133, 134, 175, 189, 202, 211, 237, 262, 276}
+_PASSING_CODES |= {9001, 10107, 11600, 11601, 11602, 13435, 13436}
+_TRY_SECONDS = 5.0
 
 _mock_clients: dict[str, Any] = {}
 _mock_lock = threading.RLock()  # mongomock is not atomic across threads
@@ -35,7 +37,8 @@ _mock_lock = threading.RLock()  # mongomock is not atomic across threads
 
 def _is_passing(error: errors.PyMongoError) -> bool:
     if isinstance(error, errors.BulkWriteError):
-        return bool(error.details.get("writeConcernErrors"))
+        codes = {fault["code"] for fault in error.details.get("writeErrors", ())}
+        return bool(error.details.get("writeConcernErrors") or codes & _PASSING_CODES)
     passing_code = isinstance(error, errors.OperationFailure) and error.code in _PASSING_CODES
     return passing_code or isinstance(error, errors.ConnectionFailure) or error.timeout
 
@@ -53,6 +56,13 @@ def _open(address: Address) -> Collection[Any]:
             raise InvalidUrl(f"Cannot use {address}: {error}") from None
     collection: Collection[Any] = client[address.database][address.collection]
     return collection
+
+
+def _longest_call(client: pymongo.MongoClient[Any]) -> float:
+    """How long one call can block under the client's own timeouts. pymongo tries twice."""
+    pool = client.options.pool_options
+    waits = client.options.server_selection_timeout, pool.connect_timeout, pool.socket_timeout
+    return 2 * sum(wait or math.inf for wait in waits)
 
 
 class Connection:
@@ -74,6 +84,7 @@ class Connection:
         self.give_up_at: float | None = None
         self.outages = 0
         self._down = False
+        self._longest_call = 0.0 if self.is_mock else _longest_call(jobs.database.client)
         self._check()
 
     def _configured(self, jobs: Collection[Any]) -> Collection[Any]:
@@ -83,6 +94,14 @@ class Connection:
         concern = pymongo.WriteConcern(w=1) if not jobs.write_concern.acknowledged else jobs.write_concern
         codec = jobs.codec_options.with_options(document_class=dict, tz_aware=False, tzinfo=None)
         return jobs.database.with_options(codec, pymongo.ReadPreference.PRIMARY, concern)[jobs.name]
+
+    def durable(self, collection: Collection[Any]) -> Collection[Any]:
+        """The collection with writes that outlast a crash and, unless the URL sets `w`, a failover."""
+        if self.is_mock:
+            return collection
+        concern = {"w": "majority", **collection.write_concern.document, "j": True}
+        concern.pop("fsync", None)
+        return collection.with_options(write_concern=pymongo.WriteConcern(**concern))
 
     @property
     def url(self) -> str:
@@ -119,17 +138,19 @@ class Connection:
 
     def run(self, call: Callable[[], T], seconds: float | None = None) -> T:
         """Repeat `call`, which must be safe to repeat, until the server answers. `seconds` allows it longer."""
-        started = time.monotonic()
+        started, overruns = time.monotonic(), 0
         while True:
-            deadline = started + max(PATIENCE_SECONDS, seconds or 0) if self.give_up_at is None else self.give_up_at
             try:
-                with self._guard(deadline - time.monotonic(), seconds):
+                with self._guard(seconds, overruns):
                     answer = call()
             except errors.DuplicateKeyError:
                 raise
             except errors.PyMongoError as error:
+                deadline = started + PATIENCE_SECONDS if self.give_up_at is None else self.give_up_at
                 if not _is_passing(error) or time.monotonic() >= deadline:
                     raise self._explain(error) from None
+                overran = error.timeout and not isinstance(error, errors.ServerSelectionTimeoutError)
+                overruns = min(overruns + 1, 5) if overran else 0
                 self.outages += 1
                 if not self._down:
                     self._down = True
@@ -141,12 +162,14 @@ class Connection:
                     logger.warning("MongoDB is back.")
                 return answer
 
-    def _guard(self, remaining: float, seconds: float | None) -> AbstractContextManager[Any]:
+    def _guard(self, seconds: float | None, overruns: int) -> AbstractContextManager[Any]:
+        """A try must end by the deadline. One that ran out of time may just be large, so the next gets longer."""
         if self.is_mock:
             return _mock_lock
-        if seconds is None and remaining > 15:
+        remaining = math.inf if self.give_up_at is None else self.give_up_at - time.monotonic()
+        if seconds is None and not overruns and remaining >= self._longest_call:
             return contextlib.nullcontext()
-        return pymongo.timeout(max(0.2, min(remaining, seconds or math.inf)))
+        return pymongo.timeout(max(0.2, min(remaining, seconds or _TRY_SECONDS * 4**overruns)))
 
     def close(self) -> None:
         """Close the client, if it was opened here."""

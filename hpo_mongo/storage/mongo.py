@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from bson import ObjectId
-from pymongo import IndexModel, ReturnDocument, WriteConcern, errors
+from pymongo import IndexModel, ReturnDocument, errors
 from pymongo.collection import Collection
 
 from hpo_mongo.storage.blobs import GridBlobs
@@ -26,10 +26,16 @@ _INDEXES = [
     # A claim that is retried, or that arrives late, cannot take a second trial.
     IndexModel([("token", 1)], unique=True, sparse=True),
     IndexModel([("reopened", 1), ("exp_key", 1)], partialFilterExpression={"reopened": True}),
+    # For `hpo status`. A trial enters each at most once, so claims and heartbeats pay nothing for them.
+    IndexModel(
+        [("exp_key", 1), ("misc.run.config", 1), ("result.loss", 1), ("slot", 1), ("_id", 1)],
+        partialFilterExpression={"result.status": "ok"},
+    ),
+    IndexModel([("start_point", 1)], partialFilterExpression={"start_point": True}),
 ]
 
 
-def _query(selection: Selection) -> Doc:
+def as_query(selection: Selection) -> Doc:
     query = dict(selection)
     for field, test in selection.items():
         if isinstance(test, OneOf):
@@ -59,11 +65,7 @@ def _projection(fields: Sequence[str] | None) -> dict[str, int] | None:
 class MongoTable:
     def __init__(self, connection: Connection, collection: Collection[Any]) -> None:
         self._connection = connection
-        self.collection = self._durable = collection
-        if not connection.is_mock:
-            concern = {"w": "majority", **collection.write_concern.document, "j": True}
-            concern.pop("fsync", None)
-            self._durable = collection.with_options(write_concern=WriteConcern(**concern))
+        self.collection, self._durable = collection, connection.durable(collection)
 
     def insert(self, docs: Sequence[Doc]) -> int:
         ids = [doc.setdefault("_id", ObjectId()) for doc in docs]
@@ -87,7 +89,7 @@ class MongoTable:
 
     def apply(self, transition: Transition, fields: Sequence[str] | None = None) -> Doc | None:
         collection = self._durable if transition.durable else self.collection
-        query, tries = _query(transition.expect), itertools.count()
+        query, tries = as_query(transition.expect), itertools.count()
         options: Doc = {"projection": _projection(fields), "return_document": ReturnDocument.AFTER}
         oldest_first = [("slot", 1)] if "exp_key" in query and "state" in query else None
 
@@ -101,26 +103,26 @@ class MongoTable:
                 uncertain = True
             if doc is None and uncertain and transition.proof is not None:
                 # A write, not a read, so that the answer waits for the write concern.
-                doc = collection.find_one_and_update(_query(transition.proof), {"$inc": {"version": 0}}, **options)
+                doc = collection.find_one_and_update(as_query(transition.proof), {"$inc": {"version": 0}}, **options)
             return doc
 
         return self._connection.run(call)
 
     def apply_all(self, transition: Transition) -> int:
-        query, update = _query(transition.expect), _update(transition)
+        query, update = as_query(transition.expect), _update(transition)
         return self._connection.run(lambda: self._durable.update_many(query, update).matched_count, _LONG_SECONDS)
 
     def read(self, selection: Selection, fields: Sequence[str] | None = None) -> list[Doc]:
-        query, projection = _query(selection), _projection(fields)
+        query, projection = as_query(selection), _projection(fields)
         return self._connection.run(lambda: list(self.collection.find(query, projection, batch_size=5000)))
 
     def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
-        query, projection = {**_query(selection), "slot": {"$gte": 0}}, _projection(fields)
+        query, projection = {**as_query(selection), "slot": {"$gte": 0}}, _projection(fields)
         options: Doc = {"sort": [("slot", -1)], "limit": n, "batch_size": n}
         return self._connection.run(lambda: list(self.collection.find(query, projection, **options)))
 
     def count(self, selection: Selection) -> int:
-        return self._connection.run(lambda: self.collection.count_documents(_query(selection)))
+        return self._connection.run(lambda: self.collection.count_documents(as_query(selection)))
 
     def size(self) -> int:
         return self._connection.run(self.collection.estimated_document_count)
@@ -128,10 +130,10 @@ class MongoTable:
     def distinct(self, field: str, selection: Selection) -> list[Any]:
         if self._connection.is_mock:  # mongomock leaves None out
             return list({doc.get(field): None for doc in self.read(selection, [field])})
-        return self._connection.run(lambda: self.collection.distinct(field, _query(selection)))
+        return self._connection.run(lambda: self.collection.distinct(field, as_query(selection)))
 
     def delete(self, selection: Selection) -> int:
-        return self._connection.run(lambda: self._durable.delete_many(_query(selection)).deleted_count, _LONG_SECONDS)
+        return self._connection.run(lambda: self._durable.delete_many(as_query(selection)).deleted_count, _LONG_SECONDS)
 
     def identify(self, doc: Doc) -> Selection:
         return {"_id": doc["_id"]}
@@ -151,6 +153,7 @@ class MongoStore:
         self._counter = MongoTable(self.connection, jobs.database["job_ids"])
         self.blobs = GridBlobs(self.connection, self.trials)
         self._prepared = False
+        self._ids_given = 0
 
     @property
     def give_up_at(self) -> float | None:
@@ -162,13 +165,22 @@ class MongoStore:
 
     def allocate_ids(self, n: int) -> list[int]:
         """Tids from hyperopt's counter, of which a database has one. A lost reply only leaves a gap."""
+        given = self._ids_given
         while (counter := self._counter.apply(Transition({"a": 0}, inc={"last_id": n}))) is None:
             self._counter.insert([{"_id": "tids", "a": 0, "last_id": 0}])
-        return list(range(counter["last_id"] - n, counter["last_id"]))
+        first = counter["last_id"] - n
+        if first < given:  # the counter is not journaled, and a crash has turned it back
+            self._raise_counter(given)
+            return self.allocate_ids(n)
+        self._ids_given = first + n
+        return list(range(first, first + n))
 
     def reserve_ids_below(self, limit: int) -> None:
         """Keep the counter ahead of tids that came from elsewhere."""
         self.allocate_ids(0)
+        self._raise_counter(limit)
+
+    def _raise_counter(self, limit: int) -> None:
         counter = self._counter.collection
         self.connection.run(lambda: counter.update_one({"a": 0}, {"$max": {"last_id": limit}}))
 
