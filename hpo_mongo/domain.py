@@ -118,8 +118,8 @@ class Domain:
         else:
             returned = self.fn(self.space.point(config))
         result = as_result(returned)
-        if attach_attachments and "attachments" in result:
-            for name, value in dict(result.pop("attachments") or {}).items():
+        if attach_attachments and isinstance(result.get("attachments"), Mapping):
+            for name, value in result.pop("attachments").items():
                 ctrl.attachments[name] = value
         return result
 

@@ -19,8 +19,7 @@ from hpo_mongo.storage.store import Doc, Selection, Store, Transition
 class Attempt:
     def __init__(self, store: Store, doc: TrialDoc, token: str, holder: Holder) -> None:
         self.store, self.doc, self.token, self.holder = store, doc, token, holder
-        self.lost = False
-        """Set once a write has found that the trial was cancelled or given to another."""
+        self._refused = self._ended = False
         self._queued_version = doc["version"] - 1
 
     @classmethod
@@ -28,6 +27,12 @@ class Attempt:
         token = os.urandom(12).hex()
         doc = store.trials.apply(lifecycle.claim(which, token, holder))
         return None if doc is None else cls(store, doc, token, holder)
+
+    @property
+    def lost(self) -> bool:
+        """Whether a write has found that the trial was cancelled or given to another."""
+        # A heartbeat from another thread is also refused just after the attempt's own last write.
+        return self._refused and not self._ended
 
     def _write(self, transition: Transition) -> bool:
         trials = self.store.trials
@@ -38,7 +43,7 @@ class Attempt:
         trials.apply(lifecycle.claim(untouched, self.token, self.holder), ())
         if trials.apply(transition, ()) is not None:
             return True
-        self.lost = True
+        self._refused = True
         return False
 
     def _write_fields(self, fields: Doc, transition: Callable[[Doc], Transition]) -> bool:
@@ -91,10 +96,12 @@ class Attempt:
         if outcome.output:
             fields["output"] = outcome.output
         if outcome.failure is not None:
-            return self._write(lifecycle.fail(self.token, outcome.failure, fields))
-        assert outcome.result is not None
-        fields |= self.store.blobs.result_fields(self.doc, outcome.result)
-        return self._write_fields(fields, lambda new: lifecycle.finish(self.token, new))
+            self._ended = self._write(lifecycle.fail(self.token, outcome.failure, fields))
+        else:
+            assert outcome.result is not None
+            fields |= self.store.blobs.result_fields(self.doc, outcome.result)
+            self._ended = self._write_fields(fields, lambda new: lifecycle.finish(self.token, new))
+        return self._ended
 
     def _entry(self, cause: str, detail: str) -> Doc:
         return lifecycle.attempt_record(self.doc, cause, detail, self.store.now())
@@ -102,7 +109,8 @@ class Attempt:
     def release(self, cause: str | None = None, detail: str = "", fields: Doc | None = None) -> None:
         """Hand the trial back at no cost. Without a cause it is as if it had never been claimed."""
         entry = None if cause is None else self._entry(cause, detail)
-        self.store.trials.apply(lifecycle.release(self.token, entry, fields), ())
+        self._ended = self.store.trials.apply(lifecycle.release(self.token, entry, fields), ()) is not None
 
     def lose(self, detail: str) -> None:
-        self.store.trials.apply(lifecycle.lose(self.doc, self.token, self._entry(lifecycle.LOST, detail)), ())
+        entry = self._entry(lifecycle.LOST, detail)
+        self._ended = self.store.trials.apply(lifecycle.lose(self.doc, self.token, entry), ()) is not None

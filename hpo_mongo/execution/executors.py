@@ -39,13 +39,15 @@ class OnWorkers:
     def demand(self, ended: Sequence[TrialDoc]) -> int:
         if ended:
             self._pacer.note_ended(ended)
-        slots = self._n_workers
+        slots, serving = self._n_workers, set() if self._pool is None else {self._pool.me.id}
         if self._watch is not None:
             self._watch.look()
-            slots = max(slots, self._watch.slots)
+            slots, serving = max(slots, self._watch.slots), serving | self._watch.serving
         if not slots:
-            return 1  # for the first worker to find
-        running = sum(doc["state"] == JOB_STATE_RUNNING and not doc.get("external") for doc in self._ledger.open)
+            # One for the first worker to find, which may take it before the watch has seen that worker.
+            return int(not any(doc.get("worker") for doc in self._ledger.open if doc["state"] == JOB_STATE_RUNNING))
+        # A trial on a worker that is dead or leaving takes none of these slots.
+        running = sum(doc["state"] == JOB_STATE_RUNNING and doc.get("worker") in serving for doc in self._ledger.open)
         # A probe waits for a particular worker, and so feeds no other.
         probes = sum(bool(doc.get("avoid")) for doc in self._ledger.queued())
         return max(0, slots - running) + self._pacer.spares(slots) + probes

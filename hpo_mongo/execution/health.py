@@ -86,7 +86,9 @@ class Health:
                 self._requeue_errors(exp_key, suspect)
             attempt.record(outcome)
             if record.streak or not record.has_succeeded:
-                self._records[name] = _Record(exp_key, limit=record.limit, has_succeeded=True)
+                # To work after being set aside suggests an objective that fails at random.
+                limit = max(record.limit, SUSPICIOUS_STREAK * (2 if record.convictions else 1))
+                self._records[name] = _Record(exp_key, limit=limit, has_succeeded=True)
         elif outcome.failure.cause == lifecycle.TIMEOUT:
             attempt.record(outcome)
         else:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 
 from hpo_mongo.exceptions import DatabaseError
 from hpo_mongo.execution.attempt import Attempt
+from hpo_mongo.execution.bell import Bell
 from hpo_mongo.storage import leases
 from hpo_mongo.storage.presence import Presence
 from hpo_mongo.storage.store import Doc, Store
@@ -29,7 +30,7 @@ class Keeper:
         attempts: Callable[[], Iterable[Attempt]] = tuple,
     ) -> None:
         self._store, self._me, self._status, self._attempts = store, me, status, attempts
-        self._wake, self._closing = threading.Event(), False
+        self._wake, self._closing = Bell(), False
         self._crowd = 1
         self._due: dict[Callable[[], float], float] = {self._beat: 0.0, self._renew: 0.0, self._tick: 0.0}
         self._jitter = random.Random()
@@ -67,6 +68,10 @@ class Keeper:
         except DatabaseError as error:
             logger.log(logging.DEBUG if self._closing else logging.WARNING, "%s", error)
             interval = 1.0
+        except Exception:
+            # If this thread ended, the process would run on and lose every lease.
+            logger.exception("Keeping leases failed, and will be tried again.")
+            interval = self._me.lease / 4
         self._due[task] = min(self._due[task], started + interval)
 
     def _beat(self) -> float:
@@ -84,7 +89,9 @@ class Keeper:
         """The pool as a whole ticks a few times a second, whatever its size. Who swept last goes on sweeping."""
         if leases.expire_leases(self._store):
             return leases.SWEEP_SECONDS
-        return min(max(self._crowd / 4, leases.SWEEP_SECONDS), _MAX_TICK_SECONDS) * self._jitter.uniform(0.7, 1.0)
+        # The crowd includes the dead, so the wait is bounded: a gap of half a lease would count as an outage.
+        pause = min(self._crowd / 4, self._me.lease / 4, _MAX_TICK_SECONDS)
+        return max(pause, leases.SWEEP_SECONDS) * self._jitter.uniform(0.7, 1.0)
 
     def _leave(self) -> float:
         self._me.leave()

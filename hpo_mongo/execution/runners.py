@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hpo_mongo.execution.attempt import Attempt
 from hpo_mongo.execution.objective import Objective, Objectives
-from hpo_mongo.execution.outcome import Declined, Outcome
+from hpo_mongo.execution.outcome import Declined, Interrupted, Outcome
 from hpo_mongo.execution.supervisor import Child, Environment
 from hpo_mongo.storage import lifecycle
 
@@ -91,7 +91,17 @@ class InProcess:
         self._undo = contextlib.ExitStack()
         self.evaluating = False
 
-    def run(self, attempt: Attempt, objective: Objective) -> Outcome:
+    def run(self, attempt: Attempt, objective: Objective, stopped: Callable[[], bool]) -> Outcome:
+        """While `evaluating`, a signal handler may raise `Interrupted`."""
+        try:
+            self.evaluating = True
+            if stopped():
+                raise Interrupted
+            return self._run(attempt, objective)
+        finally:
+            self.evaluating = False
+
+    def _run(self, attempt: Attempt, objective: Objective) -> Outcome:
         from hpo_mongo.execution.running import RunningTrial, evaluate
 
         if self._loaded is None or self._loaded[0] != objective.name:
@@ -99,11 +109,7 @@ class InProcess:
             self._loaded = objective.name, self._load(attempt, objective)
         folder = self._environment.folder_for(objective)
         with contextlib.chdir(folder) if folder else contextlib.nullcontext():
-            self.evaluating = True
-            try:
-                return evaluate(self._loaded[1], RunningTrial(attempt.doc, attempt), Exception)[0]
-            finally:
-                self.evaluating = False
+            return evaluate(self._loaded[1], RunningTrial(attempt.doc, attempt), Exception, SystemExit)[0]
 
     def _load(self, attempt: Attempt, objective: Objective) -> Domain:
         from hpo_mongo.execution import shipping

@@ -121,8 +121,8 @@ def report(loss: float, step: float | None = None) -> None:
         trial.reporter.report(loss, step)
 
 
-def evaluate(domain: Domain, trial: RunningTrial, caught: type[BaseException]) -> tuple[Outcome, BaseException | None]:
-    """Run the objective. An exception of the kind `caught` makes a failed outcome, and is returned with it."""
+def evaluate(domain: Domain, trial: RunningTrial, *caught: type[BaseException]) -> tuple[Outcome, BaseException | None]:
+    """Run the objective. An exception of a kind in `caught` makes a failed outcome, and is returned with it."""
     doc, previous = trial.current_trial, _in_context.set(trial)
     _in_process.append(trial)
     trial.pruner, error = domain.pruner, None

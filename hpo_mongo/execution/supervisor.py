@@ -19,7 +19,6 @@ from typing import Any
 
 import psutil
 
-from hpo_mongo.exceptions import BadSignature
 from hpo_mongo.execution.attempt import Attempt
 from hpo_mongo.execution.lifeline import Lifeline
 from hpo_mongo.execution.objective import Limits, Objective
@@ -31,10 +30,12 @@ from hpo_mongo.storage.signing import SECRET_VARIABLE
 
 _WATCH_SECONDS = 0.1
 _EXIT_SECONDS = 1.0
+_LIST_SECONDS = 10.0
 _PRIVATE_VARIABLES = ("HPO_MONGO_URL", SECRET_VARIABLE)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CALLS = ("checkpoint", "last_checkpoint", "attach", "attachment", "attachment_names", "extend_curve", "reach")
 # With -P and -c, no file in the working folder can shadow a library, and no script of the user's is run again.
+_FLAGS = ("-P", "-u", "-X", "faulthandler")
 _BOOT = (
     "import sys; sys.path.append(sys.argv.pop()); import hpo_mongo; sys.path.pop(); "
     "from hpo_mongo.execution.child import main; main()"
@@ -71,12 +72,13 @@ class Child:
         self.last_seconds = 0.0
         self.idle_since = time.monotonic()
         self._first_memory = 0
-        self._watched = 0.0
+        self._watched = self._listed = 0.0
+        self._family: list[psutil.Process] = []
         variables = {name: value for name, value in os.environ.items() if name not in _PRIVATE_VARIABLES}
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOT, str(theirs.fileno()), str(Path(__file__).parents[2])],
+                [sys.executable, *_FLAGS, "-c", _BOOT, str(theirs.fileno()), str(Path(__file__).parents[2])],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -132,7 +134,7 @@ class Child:
         answer: tuple[Any, Exception | None]
         try:
             answer = getattr(attempt, method)(*args), None
-        except (KeyError, BadSignature) as error:
+        except Exception as error:  # the trial's to bear: it would end each worker in turn
             answer = None, error
         if answered:
             self._send(answer)
@@ -163,6 +165,8 @@ class Child:
         # A process that the objective forked can hold the pipe open after the child has gone.
         if not self.alive and not self._connection.poll():
             raise _Ended(self._cause_of_death())
+        if now - max(started, self._listed) > min(max((now - started) / 4, 0.5), _LIST_SECONDS):
+            self._descendants()
         if limits.seconds is not None and now - started > limits.seconds:
             message = f"The trial ran longer than its trial_timeout of {limits.seconds:g} s"
             raise _Ended(Failure(lifecycle.TIMEOUT, "TrialTimeout", message))
@@ -186,9 +190,12 @@ class Child:
         return Failure(lifecycle.LOST if -code in _STOP_SIGNALS else lifecycle.CRASHED, "TrialCrashed", message)
 
     def _descendants(self) -> list[psutil.Process]:
+        """Those seen earlier are included, since a process whose parent has died is no longer in the tree."""
+        family = {process for process in self._family if process.is_running()}
         with contextlib.suppress(psutil.Error):
-            return self._stats.children(recursive=True)
-        return []
+            family.update(self._stats.children(recursive=True))
+        self._family, self._listed = list(family), time.monotonic()
+        return self._family
 
     def _tree_memory(self) -> int:
         """Resident memory, since a limit on address space breaks CUDA. Pages that forks share count once."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import shlex
 import time
 
@@ -22,9 +23,11 @@ class WorkerWatch:
     def __init__(self, ledger: Ledger, objective: str, url: str) -> None:
         self._ledger, self._objective, self._url = ledger, objective, url
         self.slots = 0
-        """The slots that can run this experiment's trials and are not busy with another's."""
+        """The slots that can run this experiment's trials and are not busy with another's, or else its fair share."""
+        self.serving: set[str] = set()
+        """The workers that those slots belong to."""
         self._due = 0.0
-        self._manned = time.monotonic()
+        self._unmanned_since: float | None = None
         self._said: set[str] = set()
 
     def look(self) -> None:
@@ -34,15 +37,21 @@ class WorkerWatch:
         workers = presence.live_workers(store, exp_key)
         able = [worker for worker in workers if self._is_able(worker)]
         self.slots = sum(worker["slots"] for worker in able)
-        if any(not worker.get("exclusive") for worker in able):
-            elsewhere = store.trials.read({"state": JOB_STATE_RUNNING, "exp_key": NoneOf([exp_key])}, ("worker",))
-            ours = {worker["_id"] for worker in able}
-            self.slots = max(1, self.slots - sum(doc.get("worker") in ours for doc in elsewhere))
+        self.serving = {worker["_id"] for worker in able if worker["slots"]}
+        if shared := sum(worker["slots"] for worker in able if not worker.get("exclusive")):
+            self.slots -= self._ceded(shared)
         self._free_probes(workers)
         self._say_if_unmanned(bool(workers))
         if self._ledger.experiment.record.get("paused"):
             self._say("The experiment is paused. `hpo resume` lets it go on.")
         self._due = time.monotonic() + max(_LOOK_SECONDS, _SECONDS_PER_WORKER * len(workers))
+
+    def _ceded(self, shared: int) -> int:
+        """How many of the shared slots to leave to other experiments. Workers can only choose among queued trials."""
+        running = {"state": JOB_STATE_RUNNING, "exp_key": NoneOf([self._ledger.exp_key])}
+        docs = self._ledger.store.trials.read(running, ("worker", "exp_key"))
+        theirs = [doc["exp_key"] for doc in docs if doc.get("worker") in self.serving]
+        return min(len(theirs), shared - math.ceil(shared / (1 + len(set(theirs)))))
 
     def _is_able(self, worker: Doc) -> bool:
         queued = {self._objective, *(doc.get("objective") for doc in self._ledger.open)}
@@ -65,9 +74,11 @@ class WorkerWatch:
         command = f"hpo-worker --mongo={shlex.quote(self._url)}" + (f" --exp-key={shlex.quote(key)}" if key else "")
         notice = f"No workers are serving this experiment. Start one with:\n    {command}"
         if manned:
-            self._manned = time.monotonic()
+            self._unmanned_since = None
             self._said.discard(notice)
-        elif time.monotonic() - self._manned > _QUIET_SECONDS:
+        elif self._unmanned_since is None:  # not since the last look: after an outage, all seem gone for a moment
+            self._unmanned_since = time.monotonic()
+        elif time.monotonic() - self._unmanned_since > _QUIET_SECONDS:
             self._say(notice)
 
     def _say(self, notice: str) -> None:

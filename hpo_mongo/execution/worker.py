@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from hpo_mongo import __version__
 from hpo_mongo.exceptions import DatabaseError
 from hpo_mongo.execution.attempt import Attempt
+from hpo_mongo.execution.bell import Bell
 from hpo_mongo.execution.dispatch import Dispatcher
 from hpo_mongo.execution.health import Health
 from hpo_mongo.execution.keeper import Keeper
@@ -144,7 +145,7 @@ class Slot:
         self._children = Children(worker.objectives, environment, worker.options.trials_per_child)
         self.in_process = InProcess(worker.objectives, environment)
         self.attempt: Attempt | None = None
-        self.wake = threading.Event()
+        self.wake = Bell()
         self._warm: str | None = None
         self._jitter = random.Random()
 
@@ -183,7 +184,8 @@ class Slot:
         try:
             outcome = self._evaluate(attempt)
         except Declined as refusal:
-            worker.dispatcher.decline(attempt.doc["exp_key"], attempt.doc["objective"], str(refusal))
+            if not worker.draining:  # else the signal may have ended a child that was still loading
+                worker.dispatcher.decline(attempt.doc["exp_key"], attempt.doc["objective"], str(refusal))
             attempt.release()
         except Interrupted:
             attempt.release(lifecycle.RELEASED, "the worker was stopped")
@@ -205,7 +207,7 @@ class Slot:
         if worker.stopping:
             raise Interrupted
         if worker.options.in_process and not objective.manifest.limits:
-            outcome = self.in_process.run(attempt, objective)
+            outcome = self.in_process.run(attempt, objective, lambda: worker.stopping)
         else:
             outcome = self._children.run(attempt, objective, lambda: worker.stopping or attempt.lost)
         if outcome.failure is not None:
@@ -213,10 +215,11 @@ class Slot:
             deadline = time.monotonic() + (_SIGNAL_SECONDS if outcome.failure.cause == lifecycle.LOST else 0.02)
             while not worker.stopping and time.monotonic() < deadline:
                 time.sleep(0.01)
-            if worker.stopping:
-                raise Interrupted
-            if outcome.missing_module in objective.manifest.packages:
-                raise Declined(f"it lacks the package {outcome.missing_module}")
+        # Even after a result: the objective may have caught the signal and returned half of one.
+        if worker.stopping:
+            raise Interrupted
+        if outcome.failure is not None and outcome.missing_module in objective.manifest.packages:
+            raise Declined(f"it lacks the package {outcome.missing_module}")
         return outcome
 
     def _record(self, attempt: Attempt, outcome: Outcome) -> None:
