@@ -16,6 +16,8 @@ from hpo_mongo.pyll.functions import DEFINED, PURE, Function
 MAX_NODES = 500_000
 MAX_NESTING = 100
 
+_CONTAINERS = (tuple, list, dict)
+
 
 class MissingArgument:
     """Stands in `Apply.arg` for an argument that was not given."""
@@ -169,31 +171,37 @@ def apply(name: str, /, *args: Any, **kwargs: Any) -> Apply:
 
 def as_apply(obj: Any) -> Apply:
     """The graph of a node, a constant, or tuples, lists and dicts of those."""
-    if isinstance(obj, Apply):
-        return obj
-    return _Converter().convert(obj, 0)
+    if isinstance(obj, _CONTAINERS):
+        _count_items(obj, 0, {})
+    return _convert(obj)
 
 
-class _Converter:
-    room = MAX_NODES
+def _count_items(container: Any, depth: int, counts: dict[int, int]) -> int:
+    """Counted before any node is made, so that too many are refused at once."""
+    if depth >= MAX_NESTING:
+        raise BadSearchSpace(f"containers nest more than {MAX_NESTING} deep, or one contains itself")
+    if id(container) not in counts:
+        count = len(container)
+        for item in container.values() if isinstance(container, dict) else container:
+            if isinstance(item, _CONTAINERS):
+                count += _count_items(item, depth + 1, counts)
+            if count > MAX_NODES:
+                raise BadSearchSpace(f"a space holds at most {MAX_NODES:,} items; wrap big constants in pyll.Literal")
+        counts[id(container)] = count
+    return counts[id(container)]
 
-    def convert(self, obj: Any, depth: int) -> Apply:
-        if not isinstance(obj, tuple | list | dict):
-            return obj if isinstance(obj, Apply) else Literal(obj)
-        self.room -= len(obj)
-        if self.room < 0:
-            raise BadSearchSpace(f"a space holds at most {MAX_NODES:,} items; wrap big constants in pyll.Literal")
-        if depth >= MAX_NESTING:
-            raise BadSearchSpace(f"containers nest more than {MAX_NESTING} deep, or one contains itself")
-        if not isinstance(obj, dict):
-            length = len(obj) if isinstance(obj, tuple) else None
-            return Apply("pos_args", [self.convert(item, depth + 1) for item in obj], (), length, pure=True)
-        items = list(obj.items())
-        with contextlib.suppress(TypeError):  # Keys of mixed types keep their order.
-            items = sorted(items, key=operator.itemgetter(0))
-        if all(isinstance(key, str) for key in obj):
-            return Apply("dict", (), [(key, self.convert(value, depth + 1)) for key, value in items], len(items))
-        return Apply("dict", [self.convert(items, depth)])
+
+def _convert(obj: Any) -> Apply:
+    if not isinstance(obj, _CONTAINERS):
+        return obj if isinstance(obj, Apply) else Literal(obj)
+    if not isinstance(obj, dict):
+        return Apply("pos_args", map(_convert, obj), (), len(obj) if isinstance(obj, tuple) else None, pure=True)
+    items = list(obj.items())
+    with contextlib.suppress(TypeError):  # Keys of mixed types keep their order.
+        items = sorted(items, key=operator.itemgetter(0))
+    if all(isinstance(key, str) for key in obj):
+        return Apply("dict", (), [(key, _convert(value)) for key, value in items], len(items))
+    return Apply("dict", [_convert(items)])
 
 
 def postorder(roots: Iterable[Any], inputs: Callable[[Any], Iterable[Any]]) -> list[Any]:

@@ -11,7 +11,7 @@ from hpo_mongo.pyll import Apply
 from hpo_mongo.pyll.evaluate import label_of
 from hpo_mongo.pyll.graph import MAX_NESTING
 
-MAX_PATHS = 300_000
+MAX_STEPS = 1_000_000
 
 Path = tuple[tuple[Apply, int], ...]
 """The (parameter, option index) pairs that lead to a node."""
@@ -33,7 +33,7 @@ def paths_to(
     n_options = {steer.parameter: len(steer.branches) for steer in steering.values()}
     arriving: dict[Apply, list[set[Path]]] = defaultdict(list, {nodes[-1]: [{()}]})
     paths: dict[Apply, set[Path]] = {}
-    room = MAX_PATHS
+    room = MAX_STEPS
     for node in reversed(nodes):
         if node not in arriving:
             continue
@@ -48,9 +48,9 @@ def paths_to(
         label = label_of(steer.parameter)
         for option, branch in enumerate(steer.branches):
             if branch in varying or option in steer.errors:
-                room -= len(here)
+                room -= len(here) + sum(map(len, here))
                 if room < 0:
-                    raise BadSearchSpace(f"{label!r}: more than {MAX_PATHS:,} paths lead through nested choices")
+                    raise BadSearchSpace(f"{label!r}: the paths through nested choices exceed {MAX_STEPS:,} steps")
                 if longer := _extend(here, steer.parameter, option):
                     if option in steer.errors:
                         raise BadSearchSpace(f"{label!r}: {steer.errors[option]}")

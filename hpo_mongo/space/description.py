@@ -20,6 +20,9 @@ from hpo_mongo.space.options import Match, OptionKey, match_options
 from hpo_mongo.space.parameter import Binder, Variable, active_variables, arguments_of, check_labels, check_vals
 from hpo_mongo.space.rendering import PlainNode, plain, rebuild, without_markers
 
+FROM_TABLE = "table"
+"""The `definition` of a parameter of which only the values shown in a table are known."""
+
 _FORMAT = 1
 _KINDS = {"float_range": "float", "int_range": "int"}
 
@@ -171,6 +174,9 @@ class Description:
         was = old.by_label.get(info.label)
         if was is None or (value := was.raw(value)) is None:
             return None, True
+        if was.definition == FROM_TABLE:
+            value = self._match_shown(info, was.display(value), carried)
+            return value, value is not None
         exact = True
         if was.is_choice and info.is_choice:
             value, exact = self._option(info, old, value)
@@ -183,6 +189,11 @@ class Description:
         if value is not None and not (was.is_choice or info.is_choice):
             exact = was.display(value) == info.display(value)  # A cast to int may have come or gone.
         return value, value is not None and exact and was.usage == info.usage
+
+    def _match_shown(self, info: ParameterInfo, shown: Any, carried: Vals) -> Any:
+        if info.is_choice:
+            return info.index_of(shown)
+        return self._find(info, shown, carried) if _is_number(shown) else None
 
     def _option(self, info: ParameterInfo, old: Description, index: int) -> tuple[int | None, bool]:
         was, key = old.by_label[info.label], (old.fingerprint, info.label)

@@ -74,8 +74,8 @@ class Space(Encoding):
     @cached_property
     def n_levels(self) -> Floats:
         """The number of values of each column. Where bounds depend on other parameters, an estimate of the most."""
-        counts = np.array([scale.n_levels if scale else math.inf for scale in self._scales])
-        return counts - np.array([len(parameter.impossible) for parameter in self.parameters], dtype=float)
+        pairs = zip(self._scales, self.parameters, strict=True)
+        return np.array([scale.n_levels - len(p.impossible) if scale else math.inf for scale, p in pairs])
 
     @cached_property
     def steps(self) -> Floats:

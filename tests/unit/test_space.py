@@ -301,7 +301,7 @@ def test_limits():
         Space([0] * 600_000)
     graph = hp.uniform("x", 0, 1)
     for level in range(40):
-        graph = hp.choice(f"c{level}", [None, *(graph + i for i in range(20))])
+        graph = hp.choice(f"c{level}", [None, *[graph] * 150])
     with pytest.raises(BadSearchSpace, match="paths"):
         Space(graph)
 

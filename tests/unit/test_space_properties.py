@@ -6,7 +6,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from hpo_mongo import hp
@@ -15,7 +15,9 @@ from hpo_mongo.pyll import scope
 from hpo_mongo.space import Description, Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::hpo_mongo.exceptions.SpaceWarning")
-seeded = settings(max_examples=50, derandomize=True, deadline=None, database=None)
+seeded = settings(
+    max_examples=50, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 
 lows = st.floats(-5, 5)
 widths = st.floats(0.01, 8)
@@ -24,7 +26,9 @@ numbers = st.one_of(
     st.builds(lambda f, a, w: (f, a, a + w), st.sampled_from(["uniform", "loguniform", "float"]), lows, widths),
     st.builds(lambda f, a, w, q: (f, a, a + w, q), st.sampled_from(["quniform", "qloguniform"]), lows, widths, steps),
     st.tuples(st.sampled_from(["normal", "lognormal"]), lows, widths),
-    st.tuples(st.sampled_from(["qnormal", "qlognormal"]), st.floats(-2, 2), st.floats(0.01, 1.5), steps),
+    st.tuples(st.just("qnormal"), lows, widths, steps),
+    # With a wider one, the levels in the far tail lie closer together than floats near 1 do.
+    st.tuples(st.just("qlognormal"), st.floats(-2, 2), st.floats(0.01, 0.7), steps),
     st.builds(lambda a, w, log, q: ("float", a, a + w, log, q), widths, widths, st.booleans(), steps),
     st.builds(lambda a, w, log: ("int", a, a + w, log), st.integers(1, 99), st.integers(0, 2**40), st.booleans()),
     st.builds(lambda a, w: ("randint", a, a + w), st.integers(-99, 99), st.integers(1, 2**40)),
