@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from hpo_mongo.space import Space
 
 _WIDEST_CODE = 12
+_PESSIMISM = 1.1  # in deviations above the average loss: most of a space is worse than what was tried
+_BOWL = 1.0  # people centre a range on what they expect to work, so losses tend to rise toward its ends
 
 
 def _option_codes(n_options: int) -> Floats:
@@ -47,6 +49,9 @@ class Features:
         columns = np.concatenate([self._numeric, self._coded])
         self.covariance = Covariance(kernel, SCALES + columns, self._log_weights(columns))
         self.prior = self._prior()
+        curvature = np.full(len(self._numeric), _BOWL / np.sqrt(self._n_active))
+        self.expected_trend = np.concatenate([np.zeros(len(columns)), curvature, [_PESSIMISM]])
+        """The prior mean of the trend's coefficients, for standardised losses."""
 
     def __call__(self, x: Floats) -> Inputs:
         numbers = x[:, self._numeric] - 0.5
@@ -69,8 +74,8 @@ class Features:
         centre, factor = np.zeros(size), np.zeros((size, size + 1))
         scales = np.arange(SCALES, SCALES + self._dim)
         centre[SIGNAL], factor[SIGNAL, SIGNAL] = np.log(0.6), 1.0
-        centre[NOISE], factor[NOISE, NOISE] = np.log(3e-3), 2.0
-        centre[scales], factor[scales, scales], factor[scales, -1] = self._scale, 0.7, 0.4
-        centre[-3:] = np.log([0.2, 0.05, 0.1])
+        centre[NOISE], factor[NOISE, NOISE] = np.log(1e-3), 2.0
+        centre[scales], factor[scales, scales], factor[scales, -1] = self._scale, 1.1, 0.4
+        centre[-3:] = np.log([0.1, 0.04, 0.1])
         factor[-3, -4] = factor[-2, -3] = 1.0
         return Prior(centre, factor)

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from hpo_mongo.space import Space
 
 _RELEARN_SHARE = 0.1  # of the rows that must be new before the kernel's parameters are learned again
-_PESSIMISM = 1.0  # the prior mean, in deviations above the average loss: most of a space is worse than what was tried
 
 
 class GpSurrogate:
@@ -36,12 +35,18 @@ class GpSurrogate:
 
     def fit(self, x: Floats, losses: Floats, rng: np.random.Generator) -> Floats:
         y = warp(losses)
-        self.regress(x, y, rng, _PESSIMISM)
+        self._fit(x, y, self._features.expected_trend, rng)
         return y
 
-    def regress(self, x: Floats, y: Floats, rng: np.random.Generator, prior_mean: float = 0.0) -> None:
-        """Fit values of about unit size as they are."""
-        self._inputs, self._prior_mean, self._residuals = self._features(x), prior_mean, y - prior_mean
+    def regress(self, x: Floats, y: Floats, rng: np.random.Generator) -> None:
+        """Fit values of about unit size as they are, expecting their average everywhere."""
+        level = np.zeros_like(self._features.expected_trend)
+        level[-1] = y.mean()
+        self._fit(x, y, level, rng)
+
+    def _fit(self, x: Floats, y: Floats, trend: Floats, rng: np.random.Generator) -> None:
+        self._inputs, self._trend = self._features(x), trend
+        self._residuals = y - self._inputs.basis @ trend
         keys = set(point_keys(x))
         if len(keys - self._learned_on) >= _RELEARN_SHARE * len(keys):
             self._learn(rng)
@@ -49,15 +54,16 @@ class GpSurrogate:
         self._condition()
 
     def assume(self, x: Floats, y: Floats) -> None:
-        self._inputs = self._inputs.joined(self._features(x))
-        self._residuals = np.concatenate([self._residuals, y - self._prior_mean])
+        inputs = self._features(x)
+        self._inputs = self._inputs.joined(inputs)
+        self._residuals = np.concatenate([self._residuals, y - inputs.basis @ self._trend])
         self._condition()
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         inputs = self._features(x)
         each = [posterior.predict(inputs, weights) for posterior, weights in self._posteriors]
         mean, deviation = np.stack(each, axis=1) if self._n_samples else each[0]
-        return mean + self._prior_mean, deviation
+        return mean + inputs.basis @ self._trend, deviation
 
     def _learn(self, rng: np.random.Generator) -> None:
         density = self._features.prior.log_posterior(self._features.covariance, self._inputs, self._residuals)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = ["Bayes", "Surrogate"]
 
 _MOST_PENDING = 100
+_MOST_CENTRED = 64
 
 
 @cache
@@ -59,7 +60,7 @@ class Bayes:
     def propose(self, history: History, n: int, rng: np.random.Generator) -> list[Proposal]:
         seen = observe(history, self._outlook.capacity, rng)
         if len(history.settled) < self._n_startup or not self._informative(history, seen):
-            return [Proposal(x) for x in initial_design(history, n, rng)]
+            return [Proposal(x) for x in _central_design(history, n, rng)]
         # On matrices this small, more threads only fight each other and the trials.
         with _thread_pools().limit(limits=1):
             return [Proposal(x) for x in self._modelled(history, seen, n, rng)]
@@ -90,3 +91,14 @@ class Bayes:
                 if len(fresh := only_unseen(history, some, batch)):
                     return fresh[:1]
         return unseen_points(history, 1, rng, batch)
+
+
+def _central_design(history: History, n: int, rng: np.random.Generator) -> Floats:
+    """A space-filling start, in which each number's first value lies near the middle of its range."""
+    x, space = initial_design(history, n, rng), history.space
+    if len(history) >= _MOST_CENTRED:
+        return x
+    active = np.isfinite(x)
+    first = active & (active.cumsum(axis=0) == 1) & (space.n_options == 0) & np.isnan(history.x).all(axis=0)
+    moved = space.snap(np.nan_to_num(np.where(first, 0.5 + 0.1 * (x - 0.5), x)))
+    return moved if len(only_unseen(history, moved)) == len(x) else x

@@ -115,7 +115,7 @@ class Outlook:
         def fitted(name: str, rows: Rows, y: Floats) -> GpSurrogate:
             if name not in self._side_models:
                 self._side_models[name] = GpSurrogate(self._space)
-            self._side_models[name].regress(history.x[rows], y, rng, float(y.mean()))
+            self._side_models[name].regress(history.x[rows], y, rng)
             return self._side_models[name]
 
         self._limits = []  # models of values that must not be positive
