@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+import pickle
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from hpo_mongo.base import Trials
+from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, TrialDoc
 from hpo_mongo.exceptions import DatabaseError, InvalidArgument
 from hpo_mongo.exceptions import ReserveTimeout as ReserveTimeout
+from hpo_mongo.execution.objective import Limits, publish
 from hpo_mongo.execution.supervisor import Environment
 from hpo_mongo.execution.worker import Worker, WorkerOptions
 from hpo_mongo.storage import snapshot
@@ -66,6 +70,7 @@ class MongoTrials(Trials):
         if not isinstance(exp_key, str | int | None):
             raise InvalidArgument(f"exp_key must be a string, but it is {exp_key!r:.200}.")
         self.handle, self.cmd, self.workdir = _handle(arg), cmd, workdir
+        self._published: dict[Any, str] = {}
         self._bind(MongoLedger(self.handle.store, exp_key))
         if refresh:
             self.refresh()
@@ -84,6 +89,23 @@ class MongoTrials(Trials):
     @property
     def _workdir(self) -> str | None:
         return None if self.workdir is None else str(self.workdir)
+
+    def _insert_trial_docs(self, docs: Iterable[TrialDoc]) -> list[Any]:
+        docs = list(docs)
+        bare = [doc for doc in docs if doc["state"] == JOB_STATE_NEW and "objective" not in doc]
+        if bare and (objective := self._attached_objective()):
+            for doc in bare:
+                doc["objective"] = objective
+        return super()._insert_trial_docs(docs)
+
+    def _attached_objective(self) -> str | None:
+        """hyperopt's way to queue trials without `fmin` is to attach the pickled domain. Its own files are no use."""
+        store = self.handle.store
+        files = store.blobs.list_files(self.exp_key, {"filename": DEFAULT_CMD[1], "collection": self.handle.jobs.name})
+        if files and files[-1]["_id"] not in self._published:
+            domain = pickle.loads(store.blobs.get(files[-1]["_id"], runnable=True)[0])
+            self._published = {files[-1]["_id"]: publish(store, self.exp_key, domain, Limits())}
+        return self._published[files[-1]["_id"]] if files else None
 
     def refresh_tids(self, tids: Any = None) -> None:
         self.refresh()

@@ -12,7 +12,7 @@ from hpo_mongo import auto
 from hpo_mongo.base import Trials
 from hpo_mongo.documents import JOB_STATE_DONE, STATUS_OK, Result, TrialDoc, new_misc, new_trial
 from hpo_mongo.domain import Domain, as_result
-from hpo_mongo.driver import Settings, opening
+from hpo_mongo.driver import Settings
 from hpo_mongo.driver.proposer import Proposer
 from hpo_mongo.exceptions import InvalidTrial, SearchExhausted
 from hpo_mongo.storage import lifecycle
@@ -44,7 +44,7 @@ class Search:
         self._algo, self._seed = settings.algo, settings.draw_seed()
         self._ledger = self.trials._ledger
         self._ledger.prepare()
-        opening.use_space(self._ledger, self._domain)
+        self._ledger.use(self._domain.space)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Search, (self._domain.expr, self._algo, self.trials), {"_seed": self._seed}

@@ -177,9 +177,8 @@ class TrialsViews:
 
     def history_for(self, space: Space) -> History:
         """The trials as arrays in the terms of `space`, for an optimizer."""
-        experiment = self._ledger.experiment
-        if experiment.space is None and not experiment.store.shared:
-            experiment.use(space)  # a search that is driven by hand
+        if not self._view.searching and self._ledger.experiment.space is not space:
+            self._ledger.use(space)  # a search that is driven by hand
         return self._view.history(space)
 
     def outcomes(self) -> Outcomes:

@@ -14,7 +14,6 @@ from hpo_mongo.documents import (
     TrialDoc,
     new_misc,
     new_trial,
-    origin_of,
     set_vals,
     vals_of,
 )
@@ -24,33 +23,15 @@ from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.storage.store import Transition
 
 
-def use_space(ledger: Ledger, domain: Domain) -> None:
-    """Make the domain's space the one in whose terms the experiment is read."""
-    before = ledger.experiment.fingerprint
-    _check_history_carries_over(ledger, domain)
-    ledger.experiment.use(domain.space)
-    if before != ledger.experiment.fingerprint:
-        ledger.recount()
-
-
 def open_experiment(ledger: Ledger, domain: Domain) -> None:
     """Take up the domain's space, recover stranded trials, and write off old errors if all is idle."""
     ledger.prepare()
-    use_space(ledger, domain)
+    ledger.use(domain.space)
     # After the trials were read: a driver registers before it inserts, so none of them is a newcomer's.
     if not presence.live_drivers(ledger.store, ledger.exp_key) and (changes := _tidying(ledger)):
         for change in changes:
             ledger.store.trials.apply(change, ())
         ledger.reload()
-
-
-def _check_history_carries_over(ledger: Ledger, domain: Domain) -> None:
-    """Refuse an edit that cannot be matched before anything is stored."""
-    experiment, fingerprint = ledger.experiment, domain.space.fingerprint
-    for doc in ledger.docs if experiment.fingerprint != fingerprint else ():
-        origin = origin_of(doc)
-        if origin["space"] not in (None, fingerprint):
-            domain.space.description.translate(origin["vals"], experiment.describe(origin["space"]))
 
 
 def _tidying(ledger: Ledger) -> list[Transition]:

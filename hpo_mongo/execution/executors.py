@@ -13,6 +13,7 @@ from hpo_mongo.execution.pacing import Pacer
 from hpo_mongo.execution.supervisor import Environment
 from hpo_mongo.execution.watch import WorkerWatch
 from hpo_mongo.execution.worker import Worker, WorkerOptions, thread_shares
+from hpo_mongo.storage import lifecycle
 from hpo_mongo.storage.ledger import Ledger
 
 _STOP_SECONDS = 1.5
@@ -39,6 +40,7 @@ class OnWorkers:
     def demand(self, ended: Sequence[TrialDoc]) -> int:
         if ended:
             self._pacer.note_ended(ended)
+        self._adopt_strays()
         slots, serving = self._n_workers, set() if self._pool is None else {self._pool.me.id}
         if self._watch is not None:
             self._watch.look()
@@ -51,6 +53,14 @@ class OnWorkers:
         # A probe waits for a particular worker, and so feeds no other.
         probes = sum(bool(doc.get("avoid")) for doc in self._ledger.queued())
         return max(0, slots - running) + self._pacer.spares(slots) + probes
+
+    def _adopt_strays(self) -> None:
+        """No worker claims a trial without an objective, such as one that was inserted by hand meanwhile."""
+        trials = self._ledger.store.trials
+        for doc in self._ledger.queued():
+            if doc.get("objective") is None:
+                which = {**trials.identify(doc), "objective": None}
+                trials.apply(lifecycle.amend_queued(which, {"objective": self._objective}), ())
 
     def wait(self, worked: float | None) -> None:
         if worked is not None:

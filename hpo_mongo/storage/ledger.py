@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from hpo_mongo.documents import (
     JOB_STATE_NEW,
@@ -10,10 +11,14 @@ from hpo_mongo.documents import (
     OPEN_STATES,
     TrialDoc,
     counts_toward_budget,
+    origin_of,
 )
 from hpo_mongo.storage.experiment import Experiment
 from hpo_mongo.storage.memory import MemoryStore
 from hpo_mongo.storage.store import Selection, Store
+
+if TYPE_CHECKING:
+    from hpo_mongo.space import Space
 
 
 class Ledger:
@@ -68,6 +73,18 @@ class Ledger:
         """Get ready for a search."""
         self.store.prepare()
         self.reload()
+
+    def use(self, space: Space) -> None:
+        """Read the trials in the terms of this space from now on."""
+        experiment = self.experiment
+        is_new = experiment.fingerprint != space.fingerprint
+        # An edit that cannot be matched is refused before anything is stored.
+        for origin in map(origin_of, self.docs if is_new else ()):
+            if origin["space"] not in (None, space.fingerprint):
+                space.description.translate(origin["vals"], experiment.describe(origin["space"]))
+        experiment.use(space)
+        if is_new:
+            self.recount()
 
     def counted(self) -> int:
         return self.spent + sum(map(counts_toward_budget, self.open)) if self.open else self.spent

@@ -49,7 +49,7 @@ class Curves:
         return self.losses[tuple(int(point[p.name]) for p in self.params)]
 
     def problem(self) -> Problem:
-        return Problem(self.params, lambda point: float(self.curve(point)[-1]))
+        return Problem(self.params, lambda point: float(self.curve(point)[-1]), "tables")
 
 
 def split(datasets: Path, name: str) -> tuple[np.ndarray, ...]:
