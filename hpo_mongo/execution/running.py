@@ -14,7 +14,7 @@ from hpo_mongo.exceptions import InvalidArgument, TrialPruned
 from hpo_mongo.execution.curves import CurveLink, Reporter
 from hpo_mongo.execution.outcome import Outcome, failure_from
 from hpo_mongo.pruners import Pruner
-from hpo_mongo.storage.results import Packed, unpack, unpickled
+from hpo_mongo.storage.results import Packed, clean_text, unpack, unpickled
 
 
 class Link(CurveLink, Protocol):
@@ -27,23 +27,28 @@ class Link(CurveLink, Protocol):
     def attachment_names(self, own: bool) -> list[str]: ...
 
 
+def _name(name: object) -> str:
+    """File names can hold characters that BSON cannot."""
+    return clean_text(str(name), 10_000)
+
+
 class _Attachments(MutableMapping[str, Any]):
     def __init__(self, link: Link, own: bool) -> None:
         self._link, self._own = link, own
 
     def __getitem__(self, name: str) -> Any:
-        return unpickled(self._link.attachment(self._own, str(name)))
+        return unpickled(self._link.attachment(self._own, _name(name)))
 
     def __setitem__(self, name: str, value: Any) -> None:
         if not self._own:
             raise InvalidArgument("An objective on a worker can write only its own trial's attachments.")
-        self._link.attach(str(name), value)
+        self._link.attach(_name(name), value)
 
     def __delitem__(self, name: str) -> None:
         raise InvalidArgument("An attachment can be replaced while its trial runs, but not deleted.")
 
     def __contains__(self, name: object) -> bool:
-        return str(name) in self._link.attachment_names(self._own)
+        return _name(name) in self._link.attachment_names(self._own)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._link.attachment_names(self._own))
