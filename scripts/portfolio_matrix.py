@@ -15,8 +15,8 @@ from hpo_mongo.automl.bagging import Bagger
 from hpo_mongo.automl.components import LEARNERS
 from hpo_mongo.automl.task import FOLDS, Task, own_splits, usable_splits
 
-MAX_TRAINING_ROWS = 2500
-MAX_TEST_ROWS = 3000
+MAX_TRAINING_ROWS = 1600
+MAX_TEST_ROWS = 2000
 SECONDS = 3.0
 
 

@@ -14,6 +14,7 @@ Losses = Callable[[Array], Array]
 """From a stack of predictions to the loss of each."""
 PICKS = 50
 MAX_SWAPS = 10
+WEAK_MEMBERS = 2
 SMALL_ROWS = 3000
 BAGS = 12
 BAG_SHARE = 0.5
@@ -36,19 +37,21 @@ def pick(stack: Array, losses: Losses, picks: int = PICKS, deadline: float = mat
 
 
 def swap(stack: Array, losses: Losses, counts: Array, deadline: float = math.inf) -> Array:
-    """Replace the pick that is missed least by the best of all models, for as long as that lowers the loss."""
+    """Replace one of the picks that are missed least by the best of all models, for as long as that lowers the loss."""
     counts, size = counts.copy(), int(counts.sum())
     for _ in range(MAX_SWAPS):
         if size == 1 or time.monotonic() > deadline:
             break
         members = np.flatnonzero(counts)
         total = np.tensordot(counts.astype(stack.dtype), stack, 1)
-        weakest = members[losses((total - stack[members]) / (size - 1)).argmin()]
-        trial = losses((total - stack[weakest] + stack) / size)
-        if not trial.min() < trial[weakest]:
+        for weak in members[losses((total - stack[members]) / (size - 1)).argsort()[:WEAK_MEMBERS]]:
+            trial = losses((total - stack[weak] + stack) / size)
+            if trial.min() < trial[weak]:
+                counts[weak] -= 1
+                counts[trial.argmin()] += 1
+                break
+        else:
             break
-        counts[weakest] -= 1
-        counts[trial.argmin()] += 1
     return counts
 
 

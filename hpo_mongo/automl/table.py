@@ -22,7 +22,7 @@ MAX_DENSIFIED_CELLS = 1_000_000
 SAMPLE_ROWS = 1000
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 DATE_KINDS = {"datetime", "datetime64", "date"}
-CALENDAR = ("year", "month", "day", "dayofweek", "hour")
+CALENDAR = ("year", "month", "day", "day_of_week", "hour")
 
 _floats = methodcaller("to_numpy", dtype=float, na_value=np.nan)
 _finite = partial(np.nan_to_num, nan=np.nan, posinf=np.nan, neginf=np.nan)

@@ -35,10 +35,10 @@ def _fit(classifier: type, regressor: type, params: Params, fold: Fold) -> Model
     fold.fit(forest)
     while forest.n_estimators < TREES:
         now = time.monotonic()
-        affordable = int(0.7 * forest.n_estimators * (fold.deadline - now) / max(now - start, 1e-9))
+        affordable = 0.7 * forest.n_estimators * (fold.deadline - now) / max(now - start, 1e-9)
         if affordable < 1:
             break
-        forest.n_estimators = min(TREES, forest.n_estimators + affordable)
+        forest.n_estimators = int(min(TREES, forest.n_estimators + affordable))
         fold.fit(forest)
     return forest
 
