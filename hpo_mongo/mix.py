@@ -24,7 +24,7 @@ def suggest(
     rng = np.random.default_rng(seed)
     # The whole batch goes to one algorithm, because none can see what another has not yet inserted.
     for index in rng.choice(len(odds), np.count_nonzero(odds), replace=False, p=odds):
-        if docs := algorithms[index](new_ids, domain, trials, seed=int(rng.integers(2**31))):
+        if docs := algorithms[int(index)](new_ids, domain, trials, seed=int(rng.integers(2**31))):
             return docs
     return []
 

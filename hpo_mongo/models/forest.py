@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def _codes(n_options: int) -> Floats:
     if n_options <= _WIDEST_CODE:
         return np.eye(n_options + 1, n_options)
     bits = np.random.default_rng(0).permutation(max(2**_WIDEST_CODE, n_options + 1) - 1)[:n_options] + 1
-    return (np.append(bits, 0)[:, None] >> np.arange(int(bits.max()).bit_length()) & 1).astype(float)
+    return np.asarray(np.append(bits, 0)[:, None] >> np.arange(int(bits.max()).bit_length()) & 1, dtype=float)
 
 
 class ForestSurrogate:
@@ -53,7 +52,7 @@ class ForestSurrogate:
     capacity = 256
 
     def __init__(self, space: Space, n_trees: int) -> None:
-        if not isinstance(n_trees, Integral) or n_trees < 2:
+        if not isinstance(n_trees, int | np.integer) or n_trees < 2:
             raise InvalidArgument(f"n_trees must be an integer of at least 2, not {n_trees!r}")
         self._n_trees = n_trees
         self._numeric = np.flatnonzero(space.n_options == 0)
@@ -96,7 +95,9 @@ class ForestSurrogate:
 
     def _leaves(self, features: Features) -> NDArray[np.intp]:
         """[trees, rows]: where each row lands, with the nodes numbered through the whole forest."""
-        return np.array([tree.apply(features) for tree in self._trees]) + self._first_nodes[:-1, None]
+        leaves: NDArray[np.intp] = np.array([tree.apply(features) for tree in self._trees])
+        leaves += self._first_nodes[:-1, None]
+        return leaves
 
     def _add(self, features: Features, y: Floats) -> None:
         leaves = self._leaves(features).ravel()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpo_mongo.history import History
 from hpo_mongo.history.outcomes import Floats
@@ -38,9 +39,9 @@ class _Sequence:
             self._engine.reset().random(1)
         if position > self._engine.num_generated:
             self._engine.fast_forward(position - self._engine.num_generated)
-        return ((self._draw(n) ^ self._flips) + 0.5) / 2**_BITS
+        return np.asarray(((self._draw(n) ^ self._flips) + 0.5) / 2**_BITS)
 
-    def _draw(self, n: int) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+    def _draw(self, n: int) -> NDArray[np.int64]:
         return np.asarray(self._engine.random(n) * 2**_BITS, dtype=np.int64)
 
 
@@ -59,11 +60,10 @@ class Sobol:
         space = self._space
         x = space.sample(rng, 0 if len(history) else 1)
         if len(x) < n and space.dim:
-            if len(x) or self._sequence is None:
-                sequence = _Sequence(space, x[0] if len(x) else history.x[0])
-                self._sequence = None if len(x) else sequence  # a first point counts only once it is stored
+            if len(x):
+                sequence = _Sequence(space, x[0])  # not kept: another driver's first point may be the one stored
             else:
-                sequence = self._sequence
+                sequence = self._sequence = self._sequence or _Sequence(space, history.x[0])
             unit = sequence.points(len(history) + len(x), n - len(x))
             x = only_unseen(history, np.concatenate([x, space.snap(space.from_unit(unit))]))
         if len(x) < n:

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Hashable, Mapping, Set
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -59,13 +59,13 @@ def _plain(name: str, item: Any) -> Any:
     )
 
 
-def _key(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=repr)
+def _key(item: Any) -> Hashable:
+    return (json.dumps(item, sort_keys=True, default=repr),) if isinstance(item, (list, dict)) else cast(Hashable, item)
 
 
 def config_id(history: History, x: Floats) -> int:
     """A hash, since drivers that counted would give one number to different points. JSON keeps 53 bits exact."""
-    text = history.space.fingerprint + _key(history.space.decode(x))
+    text = history.space.fingerprint + json.dumps(history.space.decode(x))
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest()) >> 11
 
 
@@ -74,7 +74,7 @@ class RaceTable:
 
     def __init__(self, rounds: list[Round]) -> None:
         self.rounds = rounds
-        self._round_of = {_key([each["instance"], each["seed"]]): index for index, each in enumerate(rounds)}
+        self._round_of = {(_key(each["instance"]), each["seed"]): index for index, each in enumerate(rounds)}
         self.entrant_of: dict[int, int] = {}  # by config id
         self.first_rows: list[int] = []  # by entrant
         self.start_rows: list[int] = []
@@ -82,18 +82,18 @@ class RaceTable:
         self.round: Rows = np.empty(0, np.intp)
 
     def read(self, history: History) -> None:
-        rows = range(len(self.entrant), len(history))
-        places = np.array([self._place(history, row) for row in rows], np.intp).reshape(-1, 2)
+        configs = enumerate(history.config_id[len(self.entrant) :].tolist(), len(self.entrant))
+        places = np.array([self._place(history, row, config) for row, config in configs], np.intp).reshape(-1, 2)
         self.entrant, self.round = np.append(self.entrant, places[:, 0]), np.append(self.round, places[:, 1])
 
-    def _place(self, history: History, row: int) -> tuple[int, int]:
-        doc, config = history.docs[row], int(history.config_id[row])
+    def _place(self, history: History, row: int, config: int) -> tuple[int, int]:
+        doc = history.docs[row]
         if doc.get("start_point"):
             self.start_rows.append(row)
         if config < 0 or not fits(history, row):
             return -1, -1
         run = doc["misc"]["run"]
-        index = self._round_of.get(_key([run.get("instance"), run.get("seed")]))
+        index = self._round_of.get((_key(run.get("instance")), run.get("seed")))
         if index is None:
             return -1, -1
         if config not in self.entrant_of:
@@ -114,7 +114,7 @@ def fits(history: History, row: int) -> bool:
 class Standings:
     """The race at one moment. The arrays have an entry for each entrant.
 
-    A run succeeds when it is ok, feasible and finite. The incumbent has the best mean among those with the most
+    A run succeeds when it is ok and feasible. The incumbent has the best mean among those with the most
     successes, as in `ranking.best`. Others are compared with it only on the rounds that both have finished.
     """
 
@@ -124,8 +124,8 @@ class Standings:
         self._rows = rows = np.flatnonzero(live & (table.entrant >= 0))
         self._entrant, self._round = table.entrant[rows], table.round[rows]
         loss, pending, infeasible = history.loss[rows], history.pending[rows], history.violation[rows] > 0
-        succeeded = history.ok[rows] & np.isfinite(loss) & ~infeasible
-        loss = np.where(succeeded, loss, 0.0)
+        succeeded = history.ok[rows] & ~infeasible
+        loss = np.where(succeeded, loss, 0.0).clip(-1e150, 1e150)  # inf stays free to mean a failure
 
         self.taken, self.running, self.successes = map(self._count, (slice(None), pending, succeeded))
         self.mean = self._count(succeeded, loss) / np.maximum(self.successes, 1)
@@ -144,6 +144,8 @@ class Standings:
         par = self.par[self._round]
         paired = succeeded & np.isfinite(par)
         self.compared = self._count(paired)
+        self.unmet = np.count_nonzero(~np.isnan(self.par)) - self._count(~np.isnan(par))
+        """How many of the incumbent's finished rounds an entrant has yet to start."""
         self.lead = self._count(paired, par - loss) / np.maximum(self.compared, 1)
         self.barred |= self._count(~succeeded & ~pending & (par != np.inf)) > 0
 

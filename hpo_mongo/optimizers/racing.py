@@ -67,7 +67,7 @@ class _Turn:
         now = self.standings
         keeping_up = (now.lead > 0) | ((now.lead == 0) & (now.compared < _MOST_TIES))
         # A challenger may have as many runs in flight as it has finished, so one that falls behind wastes at most half.
-        room = now.successes - now.running
+        room = np.minimum(now.successes - now.running, now.unmet)
         entrants = np.flatnonzero(keeping_up & ~now.barred & (room > 0))
         for entrant in entrants[np.lexsort((-now.lead[entrants], -now.compared[entrants]))].tolist():
             yield from self._again(entrant, self._finished_by_incumbent(now.rounds_left(entrant))[: room[entrant]])

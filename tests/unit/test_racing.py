@@ -118,6 +118,12 @@ def test_a_challenger_that_fails_where_the_incumbent_did_not_is_dropped():
     assert 0.1 <= trials.best_params < 0.12
 
 
+def test_an_incumbent_that_diverges_on_a_late_fold_is_replaced():
+    started = {"points_to_evaluate": [{"x": 0.05}]}
+    trials = race(lambda x: math.inf if x < 0.1 and current_trial().instance == 4 else x, 150, fmin_options=started)
+    assert 0.1 <= trials.best_params < 0.13
+
+
 def test_many_runs_in_flight_are_all_different_and_find_the_best():
     trials, rng, running = Trials(), np.random.default_rng(0), []
     for turn in range(200):
