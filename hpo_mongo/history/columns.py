@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from hpo_mongo.space import Description, Space
 
 
-def point_keys(x: Floats) -> list[int]:
+def point_keys(x: Floats) -> Iterator[int]:
     """A hash per row. It ignores the last bits, which a trip through a document can change."""
     cells = np.rint(np.fmax(x, -1.0) * 2.0**32).astype(np.int64)
-    return [hash(row.tobytes()) for row in cells]
+    return (hash(row.tobytes()) for row in cells)
 
 
 def _signature(doc: TrialDoc) -> tuple[Any, ...]:
@@ -59,16 +59,16 @@ class History(Outcomes):
 
     def is_seen(self, x: Floats) -> Mask:
         """Which of these valid points have been tried or are pending."""
-        seen = self._seen_keys()
+        seen = self.seen_keys()
         return np.array([key in seen for key in point_keys(x)], dtype=bool)
 
     @property
     def n_seen(self) -> int:
         """The number of distinct points that `is_seen` knows."""
-        return len(self._seen_keys())
+        return len(self.seen_keys())
 
     def with_losses(self, losses: Floats) -> Self:
-        self._seen_keys()  # so that the view has nothing left to add to the lists that it shares
+        self.seen_keys()  # so that the view has nothing left to add to the lists that it shares
         return super().with_losses(losses)
 
     def _vals(self, row: int) -> Vals:
@@ -81,7 +81,8 @@ class History(Outcomes):
             self._misfits.add(row)
         return vals
 
-    def _seen_keys(self) -> dict[int, int]:
+    def seen_keys(self) -> Collection[int]:
+        """The `point_keys` of the points that have been tried or are pending."""
         if self._hashed < len(self.docs):
             for row, key in enumerate(point_keys(self.x[self._hashed :]), self._hashed):
                 if self.records[row].kind != IGNORED and row not in self._misfits:

@@ -77,7 +77,8 @@ def _pruned_rows(outcomes: Outcomes, finished: Rows) -> Rows:
     config = outcomes.config_id[rows]
     keep = config < 0
     keep[np.unique(config, return_index=True)[1]] = True
-    return rows[keep & ((config < 0) | ~np.isin(config, outcomes.config_id[finished]))]
+    keep &= (config < 0) | ~np.isin(config, outcomes.config_id[finished])
+    return rows.compress(keep)
 
 
 def _by_merit(entries: _Entries) -> Rows:
