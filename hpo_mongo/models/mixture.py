@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hpo_mongo.models.parzen import Axes, Floats, Parzen
+from hpo_mongo.models.parzen import Axes, Floats, Parzen, Singles
 
 _ITERATIONS = 5
 _POINTS_PER_COMPONENT = 6
@@ -71,10 +70,8 @@ class Mixture(Parzen):
         x[:, self._columns] = rng.normal(self._good.means[components], np.sqrt(self._good.variances[components]))
         return x
 
-    def _joint_ratio(
-        self, x: Floats, points: Floats, masses: NDArray[np.float32], matches: NDArray[np.float32] | None
-    ) -> Floats:
-        weights, x = masses[1].astype(float), x[:, self._columns]
+    def _joint_ratio(self, both: Floats, count: int, masses: Singles, matches: Singles | None) -> Floats:
+        weights, x, points = masses[1].astype(float), both[:count, self._columns], both[count:]
         good = self._good.log_density(x) + math.log(len(self._weights))
         bad = self._fit(points, weights).log_density(x) + math.log(weights.sum())
         scores: Floats = np.logaddexp(good, self._log_priors[-1]) - np.logaddexp(bad, self._log_priors[-1])

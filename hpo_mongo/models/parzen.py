@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 
 _SPREAD = 1.1  # bandwidth, in deviations of the good points
 _FLOOR, _FLOOR_DECAY = 0.18, 1.25  # least bandwidth at 10 results in 8 dimensions, and the power at which it falls
@@ -40,13 +41,14 @@ class Axes:
         self.unordered = n_options > 0
         self.choices = np.flatnonzero(n_options)
         self.numeric = 1.0 - self.unordered
+        self.halves = np.full(len(steps), 0.5)
         self.upper = np.maximum(n_options, 1.0)
         self.least_variance = (_STEP_FLOOR * steps) ** 2
         self.kept_offset = np.where(self.unordered, 1.0, _KEPT_OFFSET)
         # A kernel's density at the options other than its own.
         elsewhere = self.upper / (math.exp(_MISMATCH) + self.upper - 1)
         self.log_elsewhere = np.log(elsewhere) * self.unordered
-        self.elsewhere = elsewhere[self.choices, None, None]
+        self.elsewhere = elsewhere[self.choices, None, None].astype(np.float32)
 
 
 @functools.lru_cache(maxsize=256)
@@ -74,8 +76,11 @@ class Parzen:
         widths = np.sqrt(squares)
         self._widths = widths * axes.numeric
         self._scale = axes.numeric / (widths * (_SHARPNESS * math.sqrt(2)))
-        self._pull = squares / (variance + squares) * (2 * _SHARPNESS**2 * _PULL)
+        # Both are sums over squared offsets: a point's own part of a distance, and the pull towards the mean.
+        self._of_squares = np.array([axes.halves, squares / (variance + squares) * (2 * _SHARPNESS**2 * _PULL)])
         self._log_peaks = np.log1p(self._scale * (0.4 * math.sqrt(2))) + axes.log_elsewhere
+        self._log_root_peak = self._log_peaks @ axes.halves
+        self._small_widths = self._widths * _SMALL_MOVE
         self._full_move_odds = 0.19 * (dim / 8) ** -0.6
         change_odds = min(0.3 + 0.4 / dim, 4 / max(len(axes.choices), 1))
         self._redraw_odds = np.where(axes.unordered, change_odds, min(0.3 * prior_weight / dim, 0.9))
@@ -124,7 +129,7 @@ class Parzen:
     def _draw(self, u: Floats, rng: np.random.Generator) -> Floats:
         """Low values of `u` are taken for restarts, so high ones pick the coordinates that move far."""
         x = rng.standard_normal(u.shape)
-        x *= np.where(u > 1 - self._full_move_odds, self._widths, self._widths * _SMALL_MOVE)
+        x *= np.where(u > 1 - self._full_move_odds, self._widths, self._small_widths)
         x += self._centres.take(self._parents(len(u), rng), axis=0)
         return x
 
@@ -133,49 +138,49 @@ class Parzen:
 
         `points` holds the good points and then the bad ones, which `bad_weights` weighs.
         """
-        m = len(self._weights)
+        m, count = len(self._weights), len(x)
         masses = np.zeros((2, len(points)), np.float32)
         masses[0, :m] = self._weights * m
         masses[1, :m] = _GOOD_AS_BAD
         masses[1, m:] = bad_weights
-        columns = self._axes.choices
-        if not len(columns):
-            return self._joint_ratio(x, points, masses, None)
-        same = (points.T.take(columns, axis=0)[:, :, None] == x.T.take(columns, axis=0)[:, None]).astype(np.float32)
+        both = np.concatenate([x, points])
+        if not len(self._axes.choices):
+            return self._joint_ratio(both, count, masses, None)
+        options = both.T[self._axes.choices].astype(np.float32)
+        same = (options[:, count:, None] == options[:, None, :count]).astype(np.float32)
+        scores = self._joint_ratio(both, count, masses, np.add.reduce(same))
         # Most options act alike whatever the rest of the point is, and all points are evidence of that.
-        matches = (masses @ same) * math.expm1(_MISMATCH) + masses.sum(axis=1, keepdims=True)
-        good, bad = np.log1p(matches * self._axes.elsewhere).sum(axis=0)
-        scores: Floats = self._joint_ratio(x, points, masses, same.sum(axis=0)) + _OPTION_WEIGHT * (good - bad)
+        same *= math.expm1(_MISMATCH)
+        same += 1
+        good, bad = np.add.reduce(np.log1p(masses @ same * self._axes.elsewhere))
+        scores += _OPTION_WEIGHT * (good - bad)
         return scores
 
-    def _joint_ratio(
-        self, x: Floats, points: Floats, masses: NDArray[np.float32], matches: NDArray[np.float32] | None
-    ) -> Floats:
-        logs, offsets, squares = self._log_root_kernels(x, points)
+    def _joint_ratio(self, both: Floats, count: int, masses: Singles, matches: Singles | None) -> Floats:
+        """`both` holds `count` candidates and then the points. `matches` counts their equal options."""
+        logs, offsets, pull = self._log_root_kernels(both, count)
         if matches is not None:
             logs += matches * (_MISMATCH / 2)
-        nearest = logs.max(axis=0)
+        nearest = np.maximum.reduce(logs)
         logs -= nearest
-        wide = np.exp(np.maximum(logs.astype(np.float32), -35.0))  # denormal numbers would be slow
+        wide = np.exp(np.maximum(logs, -35.0, out=logs), out=logs)  # denormal numbers would be slow
         sums = np.log(np.concatenate([masses @ (wide * wide), masses @ wide]))
-        densities = np.logaddexp(sums + _POWERS * (nearest + offsets), self._log_priors)
-        scores: Floats = _TERMS @ densities - squares @ self._pull
+        scores: Floats = _TERMS @ np.logaddexp(sums + _POWERS * (nearest + offsets), self._log_priors) - pull
         return scores
 
-    def _log_root_kernels(self, x: Floats, points: Floats) -> tuple[Floats, Floats | float, Floats]:
+    def _log_root_kernels(self, both: Floats, count: int) -> tuple[Singles, Floats | float, Floats]:
         """Half the log of each kernel at each candidate, as [points, candidates] plus a term for each candidate.
 
-        Squared distances are expanded into matrix products. The candidates' squared coordinates are returned too.
+        Squared distances are expanded into matrix products. The pull on each candidate is returned too.
         """
-        x, points = (x - self._mean) * self._scale, (points - self._mean) * self._scale
-        squares = x * x
-        own = (points * points).sum(axis=1, keepdims=True)
-        offsets = 0.5 * (self._log_peaks - squares).sum(axis=1)
-        if not math.isnan(own.sum() + offsets.sum()):
-            return points @ x.T - 0.5 * own, offsets, squares
-        active, known = x == x, points == points
-        x, points = np.where(active, x, 0.0), np.where(known, points, 0.0)
-        squares = x * x
-        left = np.concatenate([points, known, points * points], axis=1)
-        right = np.concatenate([x, 0.5 * (self._log_peaks * active - squares), -0.5 * active], axis=1)
-        return left @ right.T, 0.0, squares
+        z = (both - self._mean) * self._scale
+        own, pull = self._of_squares @ (z * z).T
+        if not math.isnan(own @ own):
+            logs = z[count:] @ z[:count].T - own[count:, None]
+            return logs.astype(np.float32), self._log_root_peak - own[:count], pull[:count]
+        known = z == z
+        z = np.where(known, z, 0.0)
+        squares, active = z * z, known[:count]
+        left = np.concatenate([z[count:], known[count:], squares[count:]], axis=1)
+        right = np.concatenate([z[:count], 0.5 * (self._log_peaks * active - squares[:count]), -0.5 * active], axis=1)
+        return (left @ right.T).astype(np.float32), 0.0, squares[:count] @ self._of_squares[1]

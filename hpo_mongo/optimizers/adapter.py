@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -46,6 +47,23 @@ def _same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
         return False
 
 
+def _generator(history: History, seed: Any) -> np.random.Generator:
+    """Setting the state of a kept generator takes a quarter of the time of making one."""
+    if not isinstance(seed, int | np.integer):
+        return np.random.default_rng(seed)
+    rng: np.random.Generator | None = history.cache.get(_generator)
+    if rng is None:
+        rng = history.cache[_generator] = np.random.Generator(np.random.PCG64())
+    state = int.from_bytes(hashlib.blake2s(b"%d" % seed, digest_size=16).digest())
+    rng.bit_generator.state = {
+        "bit_generator": "PCG64",
+        "state": {"state": state, "inc": 1},
+        "has_uint32": 0,
+        "uinteger": 0,
+    }
+    return rng
+
+
 def suggest_with(
     factory: Callable[..., Optimizer],
     options: Mapping[str, Any],
@@ -60,7 +78,7 @@ def suggest_with(
     optimizer = cached(history, factory, options)
     if not len(new_ids):
         return []
-    proposals = optimizer.propose(history, len(new_ids), np.random.default_rng(seed))
+    proposals = optimizer.propose(history, len(new_ids), _generator(history, seed))
     docs = []
     for tid, (x, run, vals) in zip(new_ids, proposals, strict=False):
         misc = new_misc(tid, space.labels, space.decode(x) if vals is None else vals, domain.cmd, domain.workdir)

@@ -38,6 +38,8 @@ class TPE:
         self._axes = Axes(space.n_options, space.steps)
         self._size = self.options.most_good + _RUNNERS_UP
         self._may_repeat = space.is_conditional or bool((space.steps + space.n_options).all())
+        self._even_odds = all(np.ptp(space.option_odds(column)) < 1e-12 for column in self._axes.choices)
+        self._half_option = 0.5 * self._axes.unordered
         self._overall, self._front = Shortlist(self._size), Front()
         self._branches = Branches(space, self._size) if space.is_conditional else None
         self._n_read = self._n_objectives = 0
@@ -98,7 +100,7 @@ class TPE:
     def _challenge(self, batch: Batch, challenger: Challenger, pending: Floats, rng: np.random.Generator) -> int:
         pinned = np.full(self.space.dim, np.nan)
         if rng.random() < _INHERIT_ODDS:
-            pinned = np.where(challenger.inside, pinned, batch.history.x[self._overall.best[0][1]])
+            pinned = np.where(challenger.inside, pinned, batch.history.x[self._overall.leader[1]])
         for column, option in challenger.path:
             pinned[column] = option
         if challenger.shortlist.n_results < _BRANCH_STARTUP:
@@ -106,6 +108,11 @@ class TPE:
         column, option = challenger.path[-1]
         pending = pending[pending[:, column] == option]
         return self._from_model(batch, challenger.shortlist.evidence(), pending, 1, rng, pinned)
+
+    def _from_prior(self, n: int, rng: np.random.Generator) -> Floats:
+        """Full rows that follow the priors once they are snapped."""
+        u = rng.random((n, self.space.dim))
+        return u * self._axes.upper - self._half_option if self._even_odds else self.space.from_unit(u)
 
     def _snap(self, x: Floats, pinned: Floats | None) -> Floats:
         return self.space.snap(x if pinned is None else np.where(pinned == pinned, pinned, x))
@@ -129,7 +136,7 @@ class TPE:
         if stalled and rng.random() < _JUMP_ODDS and self._jump(batch, rows, points, pinned, rng):
             return 1
         each = int(self.options.n_EI_candidates or _CANDIDATES)
-        x = self._snap(model.sample(self.space.from_unit(rng.random((count * each, self.space.dim))), rng), pinned)
+        x = self._snap(model.sample(self._from_prior(count * each, rng), rng), pinned)
         scores = model.score(x, points, _bad_weights(evidence.recency, rows[m:], len(pending)))
         added = 0
         for start in range(0, count * each, each):
@@ -159,12 +166,12 @@ class TPE:
     ) -> int:
         """Restart some coordinates of the best point, as far as can be from other trials and not beside a failure."""
         dim = self.space.dim
-        u, fresh = rng.random((2, _JUMPS, dim))
+        u = rng.random((_JUMPS, dim))
         restarts = (u <= np.maximum(u.min(axis=1, keepdims=True), rng.random() ** 2)) | np.isnan(points[0])
-        x = self._snap(np.where(restarts, self.space.from_unit(fresh), points[0]), pinned)
+        x = self._snap(np.where(restarts, self._from_prior(_JUMPS, rng), points[0]), pinned)
         # Another option is about as far away as a third of a range.
-        apart = np.fmax(np.square(x[:, None] - points), 0.0)
-        distances = np.minimum(apart, np.where(self._axes.unordered, 0.1, 1.0)) @ np.ones(dim)
+        apart = np.fmax(np.square(x[:, :, None] - points.T), 0.0)
+        distances = np.where(self._axes.unordered, 0.1, 1.0) @ np.minimum(apart, 1.0)
         records, nearest = batch.history.records, distances.argmin(axis=1).tolist()
         fails = [i < len(rows) and records[rows[i]].kind == FAILED for i in nearest]
         return batch.add_unseen(x[np.lexsort((-distances.min(axis=1), fails))])
@@ -191,7 +198,7 @@ class TPE:
 def _pending(batch: Batch) -> Floats:
     """The latest points that have no result yet. They count as bad, which pushes new points away."""
     history = batch.history
-    x = history.x.take(history.open_rows[-_MOST_PENDING:], axis=0)
+    x = history.x.take(history.open_rows[-_MOST_PENDING:], axis=0) if history.open_rows else history.x[:0]
     return np.concatenate([x, batch.points[-_MOST_PENDING:]]) if batch.points else x
 
 

@@ -66,7 +66,7 @@ class Branches:
             column = choices[int(rng.random() * len(choices))]
             shortlists = self._shortlists[column]
             ranked = sorted(
-                (option for option in shortlists if shortlists[option].best), key=lambda o: shortlists[o].best[0]
+                (option for option in shortlists if shortlists[option].n_results), key=lambda o: shortlists[o].leader
             )
             if not ranked:
                 break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from bisect import insort
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -34,42 +34,41 @@ class Evidence(NamedTuple):
 
 
 def _count_better(keys: Sequence[Any]) -> int:
-    return keys.index(keys[-1]) if keys else 0
+    return bisect_left(keys, keys[-1]) if keys else 0
 
 
 class Shortlist:
-    """The best and the latest of a stream of trials, under one objective."""
+    """The best of a stream of trials under one objective, and the latest to miss that list or drop out of it."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self.best: list[tuple[Any, int]] = []  # (sort key, row)
+        self._keys: list[Any] = []
+        self._best: list[int] = []
+        self._others: deque[int] = deque(maxlen=RECENT)
         self.n_ended = self.n_results = 0
-        self._latest: deque[int] = deque(maxlen=RECENT)
-        self._ranked: tuple[int, ...] = ()
-        self._members: frozenset[int] = frozenset()
-        self._n_better = 0
-        self._changed = False
 
     def add(self, row: int, outcome: Outcome) -> None:
         self.n_ended += 1
-        self._latest.append(row)
         if outcome.kind == FAILED:
+            self._others.append(row)
             return
         self.n_results += 1
-        entry = ranking.sort_key(outcome), row
-        if len(self.best) < self._size or entry < self.best[-1]:
-            insort(self.best, entry)
-            del self.best[self._size :]
-            self._changed = True
+        key = ranking.sort_key(outcome)
+        place = bisect_right(self._keys, key)
+        self._keys.insert(place, key)
+        self._best.insert(place, row)
+        if len(self._best) > self._size:
+            self._keys.pop()
+            self._others.append(self._best.pop())
+
+    @property
+    def leader(self) -> tuple[Any, int]:
+        """The sort key and the row of the best trial."""
+        return self._keys[0], self._best[0]
 
     def evidence(self) -> Evidence:
-        if self._changed:
-            keys, self._ranked = zip(*self.best, strict=True)
-            self._members, self._n_better, self._changed = frozenset(self._ranked), _count_better(keys), False
-        members = self._members
-        return Evidence(
-            self._ranked, [row for row in self._latest if row not in members], self.n_results, self._n_better
-        )
+        """Valid until the next `add`."""
+        return Evidence(self._best, self._others, self.n_results, _count_better(self._keys))
 
 
 def latest_rows(history: History, count: int) -> list[int]:
@@ -95,7 +94,7 @@ def replicated(history: History, size: int) -> Evidence:
     ranked = set(rows[:size])
     latest = latest_rows(history, RECENT)
     others = [row for row in latest if row not in ranked and history.config_id[row] not in good_configs]
-    return Evidence(rows[:size], others, len(rows), _count_better(history.loss[rows[:size]].tolist()))
+    return Evidence(rows[:size], others, len(rows), _count_better(sorted(history.loss[rows[:size]])))
 
 
 class Front:
