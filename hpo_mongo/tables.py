@@ -28,25 +28,30 @@ def plain_result(doc: TrialDoc) -> dict[Any, Any]:
     return result.plain if isinstance(result, LazyResult) else result
 
 
+def outcome_columns(doc: TrialDoc) -> dict[str, Any]:
+    """A trial's `COLUMNS`."""
+    result, error, owner = plain_result(doc), error_of(doc), doc.get("owner")
+    return {
+        "tid": doc["tid"],
+        "state": STATE_NAMES[doc["state"]],
+        "status": result.get("status"),
+        "loss": result.get("loss") if doc["state"] == JOB_STATE_DONE else None,
+        "duration": doc.get("duration"),
+        "book_time": doc.get("book_time"),
+        "refresh_time": doc.get("refresh_time"),
+        "owner": owner[0] if isinstance(owner, list | tuple) and owner else owner,
+        "error": error and f"{error[0]}: {error[1]}",
+    }
+
+
 def trial_rows(experiment: Experiment, docs: Iterable[TrialDoc]) -> Iterator[dict[str, Any]]:
     """`COLUMNS`, then the parameters, then the result's other fields. A name that is taken gets a prefix."""
     labels = {parameter.label for parameter in experiment.description.parameters} if experiment.description else set()
     for doc in docs:
-        result, error, owner = plain_result(doc), error_of(doc), doc.get("owner")
-        row = {
-            "tid": doc["tid"],
-            "state": STATE_NAMES[doc["state"]],
-            "status": result.get("status"),
-            "loss": result.get("loss") if doc["state"] == JOB_STATE_DONE else None,
-            "duration": doc.get("duration"),
-            "book_time": doc.get("book_time"),
-            "refresh_time": doc.get("refresh_time"),
-            "owner": owner[0] if isinstance(owner, list | tuple) and owner else owner,
-            "error": error and f"{error[0]}: {error[1]}",
-        }
+        row = outcome_columns(doc)
         for label, value in named_params(experiment, doc).items():
             row[f"params.{label}" if label in COLUMNS else label] = value
-        for key, value in result.items():
+        for key, value in plain_result(doc).items():
             if key != "status" and key != "loss":
                 row[f"result.{key}" if key in row or key in labels else key] = value
         yield row

@@ -1,0 +1,1 @@
+"""Experiments seen from outside: status, tables, files and figures. Nothing here unpickles from a database."""

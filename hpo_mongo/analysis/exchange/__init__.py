@@ -1,0 +1,1 @@
+"""Trials as CSV and JSON Lines, in both directions."""

@@ -1,0 +1,1 @@
+"""A read-only view of experiments in the browser: live, or as one file."""
