@@ -27,24 +27,33 @@ from hpo_mongo.documents import (
 )
 
 if TYPE_CHECKING:
+    from hpo_mongo.alias import as_hyperopt
     from hpo_mongo.base import Trials, trials_from_docs
     from hpo_mongo.domain import Ctrl, Domain, fmin_pass_expr_memo_ctrl
     from hpo_mongo.execution.running import current_trial, report
     from hpo_mongo.fmin import fmin, space_eval
+    from hpo_mongo.fmin_iter import FMinIter
     from hpo_mongo.mongoexp import MongoTrials
     from hpo_mongo.search import Search
+    from hpo_mongo.spark import SparkTrials
+    from hpo_mongo.transfer import copy_trials, load_trials
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "Ctrl": "domain",
     "Domain": "domain",
+    "FMinIter": "fmin_iter",
     "MongoTrials": "mongoexp",
     "Search": "search",
+    "SparkTrials": "spark",
     "Trials": "base",
+    "as_hyperopt": "alias",
+    "copy_trials": "transfer",
     "current_trial": "execution.running",
     "fmin": "fmin",
     "fmin_pass_expr_memo_ctrl": "domain",
+    "load_trials": "transfer",
     "report": "execution.running",
     "space_eval": "fmin",
     "trials_from_docs": "base",
@@ -66,11 +75,17 @@ __all__ = [
     "STATUS_SUSPENDED",
     "Ctrl",
     "Domain",
+    "FMinIter",
     "MongoTrials",
     "Search",
+    "SparkTrials",
     "Trials",
     "anneal",
+    "as_hyperopt",
+    "atpe",
     "auto",
+    "base",
+    "copy_trials",
     "current_trial",
     "exceptions",
     "fmin",
@@ -78,18 +93,23 @@ __all__ = [
     "gp",
     "grid",
     "hp",
+    "load_trials",
     "mix",
     "partial",
+    "progress",
     "pruners",
     "pyll",
+    "pyll_utils",
     "qmc",
     "rand",
     "report",
     "roar",
     "smac",
     "space_eval",
+    "spark",
     "tpe",
     "trials_from_docs",
+    "utils",
 ]
 
 

@@ -4,23 +4,87 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from typing import Any, Self
 
 from hpo_mongo import auto, progress, pyll
-from hpo_mongo.documents import *  # noqa: F403
-from hpo_mongo.documents import Result, TrialDoc, check_trial, new_trial
-from hpo_mongo.domain import Ctrl as Ctrl
-from hpo_mongo.domain import Domain as Domain
+from hpo_mongo.documents import (
+    JOB_STATE_CANCEL,
+    JOB_STATE_DONE,
+    JOB_STATE_ERROR,
+    JOB_STATE_NEW,
+    JOB_STATE_RUNNING,
+    JOB_STATES,
+    JOB_VALID_STATES,
+    STATUS_FAIL,
+    STATUS_NEW,
+    STATUS_OK,
+    STATUS_PRUNED,
+    STATUS_RUNNING,
+    STATUS_STRINGS,
+    STATUS_SUSPENDED,
+    TRIAL_KEYS,
+    TRIAL_MISC_KEYS,
+    Result,
+    SONify,
+    TrialDoc,
+    check_trial,
+    miscs_to_idxs_vals,
+    miscs_update_idxs_vals,
+    new_trial,
+    sourced_trial,
+    spec_from_misc,
+)
+from hpo_mongo.domain import Ctrl, Domain
 from hpo_mongo.driver import Settings, search
 from hpo_mongo.driver.saving import load_trials
-from hpo_mongo.exceptions import *  # noqa: F403
-from hpo_mongo.exceptions import InvalidAnnotatedParameter, InvalidArgument
-from hpo_mongo.storage import snapshot
+from hpo_mongo.exceptions import (
+    AllTrialsFailed,
+    DuplicateLabel,
+    InvalidAnnotatedParameter,
+    InvalidArgument,
+    InvalidLoss,
+    InvalidResultStatus,
+    InvalidTrial,
+)
+from hpo_mongo.storage import moving, snapshot
 from hpo_mongo.storage.ledger import MemoryLedger
 from hpo_mongo.storage.memory import MemoryStore, attachment_key
 from hpo_mongo.storage.store import OneOf
 from hpo_mongo.trials_views import TrialsViews
+
+__all__ = [
+    "JOB_STATES",
+    "JOB_STATE_CANCEL",
+    "JOB_STATE_DONE",
+    "JOB_STATE_ERROR",
+    "JOB_STATE_NEW",
+    "JOB_STATE_RUNNING",
+    "JOB_VALID_STATES",
+    "STATUS_FAIL",
+    "STATUS_NEW",
+    "STATUS_OK",
+    "STATUS_PRUNED",
+    "STATUS_RUNNING",
+    "STATUS_STRINGS",
+    "STATUS_SUSPENDED",
+    "TRIAL_KEYS",
+    "TRIAL_MISC_KEYS",
+    "AllTrialsFailed",
+    "Ctrl",
+    "Domain",
+    "DuplicateLabel",
+    "InvalidLoss",
+    "InvalidResultStatus",
+    "InvalidTrial",
+    "SONify",
+    "Trials",
+    "miscs_to_idxs_vals",
+    "miscs_update_idxs_vals",
+    "pyll",
+    "spec_from_misc",
+    "trials_from_docs",
+]
 
 _INTERNAL = ("_ledger", "_view", "_shown", "_shown_revision")
 
@@ -29,6 +93,12 @@ class Trials(TrialsViews):
     """The trials of a search, in memory. The documents are plain dicts, and may be edited."""
 
     asynchronous = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Subclasses written for hyperopt often assign its fields and never call `__init__`.
+        trials = super().__new__(cls)
+        trials._bind(MemoryLedger(MemoryStore(), None))
+        return trials
 
     def __init__(self, exp_key: str | None = None, refresh: bool = True) -> None:
         self._bind(MemoryLedger(MemoryStore(), exp_key))
@@ -109,11 +179,7 @@ class Trials(TrialsViews):
         sources: Sequence[TrialDoc],
     ) -> list[TrialDoc]:
         """Documents for results that came out of other trials, whose state and owner they take."""
-        docs = self.new_trial_docs(tids, specs, results, miscs)
-        for doc, source in zip(docs, sources, strict=True):
-            doc.update({key: source[key] for key in ("state", "exp_key", "owner", "book_time", "refresh_time")})
-            doc["misc"].update({"tid": doc["tid"], "cmd": None, "from_tid": source["tid"]} | doc["misc"])
-        return docs
+        return [sourced_trial(*row) for row in zip(tids, specs, results, miscs, sources, strict=True)]
 
     def assert_valid_trial(self, trial: TrialDoc) -> TrialDoc:
         check_trial(trial, self.exp_key)
@@ -123,8 +189,11 @@ class Trials(TrialsViews):
         return self.insert_trial_docs([doc])[0]
 
     def insert_trial_docs(self, docs: Iterable[TrialDoc]) -> list[Any]:
-        """Add trials. They show after the next `refresh()`."""
-        return self._insert_trial_docs([self.assert_valid_trial(doc) for doc in docs])
+        """Add trials, copying those of another experiment. They show after the next `refresh()`."""
+        docs = list(docs)
+        for doc in docs:
+            check_trial(doc, doc.get("exp_key") if isinstance(doc, Mapping) else None)
+        return self._insert_trial_docs([self.assert_valid_trial(doc) for doc in moving.take_in(self._ledger, docs)])
 
     def _insert_trial_docs(self, docs: Iterable[TrialDoc]) -> list[Any]:
         docs = list(docs)
@@ -161,7 +230,6 @@ class Trials(TrialsViews):
         **options: Any,
     ) -> Any:
         """`hpo_mongo.fmin` on these trials. `options` are its arguments that hyperopt's `Trials.fmin` lacks."""
-        bar = progress.default_callback if show_progressbar is True else show_progressbar
         settings = Settings(
             algo=auto.suggest if algo is None else algo,
             max_evals=max_evals,  # type: ignore[arg-type]
@@ -170,7 +238,7 @@ class Trials(TrialsViews):
             rstate=rstate,
             max_queue_len=max_queue_len,
             catch_eval_exceptions=catch_eval_exceptions,
-            progress=bar if verbose and bar else None,
+            progress=progress.chosen(verbose, show_progressbar),
             early_stop_fn=early_stop_fn,
             trials_save_file=trials_save_file,
             **options,
@@ -199,6 +267,8 @@ class Trials(TrialsViews):
         saved = load_trials(path)
         if saved is None:
             return
+        if not isinstance(saved, Trials):  # a class of the user's that derives from hyperopt's
+            saved = trials_from_docs(saved._dynamic_trials, validate=False)
         self.refresh()
         held, stored = len(self._ledger.docs), len(saved._dynamic_trials)
         if not held and not self._ledger.store.shared:

@@ -65,6 +65,12 @@ def new_trial(
     }
 
 
+def sourced_trial(tid: int, spec: Any, result: Result, misc: Mapping[str, Any], source: Mapping[str, Any]) -> TrialDoc:
+    """A trial for a result that came out of another trial, whose state and owner it takes."""
+    doc = new_trial(tid, {"tid": tid, "cmd": None, "from_tid": source["tid"], **misc}, None, result, spec)
+    return doc | {key: source[key] for key in ("state", "exp_key", "owner", "book_time", "refresh_time")}
+
+
 def spec_from_misc(misc: Mapping[str, Any]) -> Vals:
     """The raw values of the active labels."""
     return {label: values[0] for label, values in misc["vals"].items() if len(values)}

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar
 
 from hpo_mongo import pyll
-from hpo_mongo.documents import DEFAULT_CMD, STATUS_NEW, STATUS_OK, STATUS_STRINGS, Result, TrialDoc, Vals
+from hpo_mongo.documents import (
+    DEFAULT_CMD,
+    JOB_STATE_DONE,
+    STATUS_NEW,
+    STATUS_OK,
+    STATUS_STRINGS,
+    Result,
+    TrialDoc,
+    Vals,
+    check_trial,
+    miscs_to_idxs_vals,
+    new_misc,
+    sourced_trial,
+)
 from hpo_mongo.exceptions import InvalidArgument, InvalidLoss, InvalidResultStatus
 from hpo_mongo.space import Space
 
@@ -72,11 +85,36 @@ class Ctrl:
         attachments: MutableMapping[str, Any] = self.trials.trial_attachments(self.current_trial)
         return attachments
 
+    def inject_results(
+        self,
+        specs: Sequence[Any],
+        results: Sequence[Any],
+        miscs: Sequence[Mapping[str, Any]],
+        new_tids: Sequence[int] | None = None,
+    ) -> list[int]:
+        """Add finished trials that this one has evaluated on the side. They do not count toward `max_evals`."""
+        tids = list(self.trials.new_trial_ids(len(specs)) if new_tids is None else new_tids)
+        docs = []
+        for tid, spec, result, misc in zip(tids, specs, results, miscs, strict=True):
+            doc = sourced_trial(tid, spec, as_result(result), misc, self.current_trial)
+            check_trial(doc, doc["exp_key"])
+            docs.append(doc | {"state": JOB_STATE_DONE, "start_point": True})
+        for doc in docs:
+            self._insert(doc)
+        return tids
+
+    def _insert(self, doc: TrialDoc) -> None:
+        self.trials.insert_trial_doc(doc)
+
 
 class Domain:
     """An objective together with the space that it is searched over."""
 
     cmd = DEFAULT_CMD
+    rec_eval_print_node_on_error = False
+    pyll_ctrl = pyll.Literal(Ctrl)
+    """A node that stands for the trial's `Ctrl`."""
+    s_new_ids, s_rng = pyll.Literal("new_ids"), pyll.Literal("rng")
     pruner: Any = None
     """It travels with the objective, so that a trial can be pruned with no driver alive."""
 
@@ -104,24 +142,49 @@ class Domain:
     def params(self) -> dict[str, Any]:
         return {parameter.label: parameter.node for parameter in self.space.parameters}
 
+    @property
+    def s_idxs_vals(self) -> pyll.Apply:
+        """The graph by which users' own algorithms draw from the priors, with `s_new_ids` and `s_rng` in the memo."""
+        return pyll.Apply("idxs_vals", [self.s_new_ids, self.s_rng], function=self._draw)
+
+    def _draw(self, tids: Sequence[int], rng: Any) -> tuple[dict[str, list[Any]], dict[str, list[Any]]]:
+        space = self.space
+        rows = zip(tids, space.sample(rng, len(tids)), strict=True)
+        return miscs_to_idxs_vals([new_misc(tid, space.labels, space.decode(x)) for tid, x in rows], space.labels)
+
     def memo_from_config(self, config: Vals) -> dict[Any, Any]:
         return self.space.memo(config)
 
     def evaluate(self, config: Vals, ctrl: Ctrl, attach_attachments: bool = True) -> Result:
         """Run the objective on raw values."""
-        if self.pass_expr_memo_ctrl or self._ctrl_nodes:
-            memo = self.memo_from_config(config) | dict.fromkeys(self._ctrl_nodes, ctrl)
-            if self.pass_expr_memo_ctrl:
-                returned = self.fn(expr=self.expr, memo=memo, ctrl=ctrl)
-            else:
-                returned = self.fn(pyll.rec_eval(self.expr, memo=memo))
+        if self.pass_expr_memo_ctrl:
+            returned = self.fn(expr=self.expr, memo=self._memo(config, ctrl), ctrl=ctrl)
         else:
-            returned = self.fn(self.space.point(config))
-        result = as_result(returned)
+            returned = self.fn(self._point(config, ctrl))
+        return self.evaluate_async2(returned, ctrl, attach_attachments)
+
+    def _memo(self, config: Vals, ctrl: Ctrl) -> dict[Any, Any]:
+        return self.memo_from_config(config) | dict.fromkeys(self._ctrl_nodes, ctrl)
+
+    def _point(self, config: Vals, ctrl: Ctrl) -> Any:
+        return pyll.rec_eval(self.expr, memo=self._memo(config, ctrl)) if self._ctrl_nodes else self.space.point(config)
+
+    def evaluate_async(self, config: Vals, ctrl: Ctrl, attach_attachments: bool = True) -> tuple[Any, Any]:
+        """The objective and its argument, for a caller that makes the call elsewhere."""
+        if self.pass_expr_memo_ctrl:
+            raise InvalidArgument("An objective that takes expr, memo and ctrl can only be run by Domain.evaluate.")
+        return self.fn, self._point(config, ctrl)
+
+    def evaluate_async2(self, rval: Any, ctrl: Ctrl, attach_attachments: bool = True) -> Result:
+        """What the objective returned, as a checked result whose attachments have been stored."""
+        result = as_result(rval)
         if attach_attachments and isinstance(result.get("attachments"), Mapping):
             for name, value in result.pop("attachments").items():
                 ctrl.attachments[name] = value
         return result
+
+    def short_str(self) -> str:
+        return f"Domain{{{self.fn}}}"
 
     def new_result(self) -> Result:
         return {"status": STATUS_NEW}

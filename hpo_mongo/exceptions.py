@@ -53,6 +53,22 @@ class CannotShip(HpoError, TypeError):
     """The objective, or the code that it needs, cannot be sent to a worker."""
 
 
+class NotProvided(HpoError, NotImplementedError):
+    """A part of hyperopt that something else replaces here."""
+
+
+class AlreadyImported(HpoError, RuntimeError):
+    """`as_hyperopt()` came after hyperopt itself was imported."""
+
+
+class NotFound(HpoError, LookupError):
+    """There is no such experiment or trial."""
+
+
+class InvalidTable(HpoError, ValueError):
+    """A file of results cannot be imported."""
+
+
 class InvalidUrl(HpoError, ValueError):
     """A database address cannot be read."""
 

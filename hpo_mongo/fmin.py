@@ -10,9 +10,10 @@ from typing import Any
 from hpo_mongo.base import Trials, trials_from_docs
 from hpo_mongo.documents import TrialDoc, new_misc, new_trial
 from hpo_mongo.domain import fmin_pass_expr_memo_ctrl as fmin_pass_expr_memo_ctrl
-from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.fmin_iter import FMinIter as FMinIter
 from hpo_mongo.pruners import Pruner
 from hpo_mongo.space import Space
+from hpo_mongo.transfer import taken_over
 
 
 def fmin(
@@ -72,10 +73,7 @@ def fmin(
         warm_start: Earlier experiments to learn from: a list of `Trials` or exp_keys, or "nearest".
         meta_features: Numbers or text that describe this task, by which "nearest" compares experiments.
     """
-    if trials is None:
-        trials = Trials()
-    if not isinstance(trials, Trials):
-        raise InvalidArgument(f"trials must be an hpo_mongo Trials or MongoTrials, but it is {trials!r:.200}.")
+    trials = Trials() if trials is None else taken_over(trials)
     # Only when given, because a subclass's `fmin` may have hyperopt's signature.
     newer = {
         "points_to_evaluate": points_to_evaluate,

@@ -2,45 +2,52 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import pickle
+import sys
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from hpo_mongo.base import Trials
-from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, TrialDoc
-from hpo_mongo.exceptions import DatabaseError, InvalidArgument
+from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, Result, TrialDoc
+from hpo_mongo.domain import Ctrl
+from hpo_mongo.exceptions import DatabaseError, InvalidArgument, InvalidTrial
 from hpo_mongo.exceptions import ReserveTimeout as ReserveTimeout
+from hpo_mongo.execution.command import run_worker
 from hpo_mongo.execution.objective import Limits, publish
 from hpo_mongo.execution.supervisor import Environment
 from hpo_mongo.execution.worker import Worker, WorkerOptions
+from hpo_mongo.mongo_jobs import MongoJobs as MongoJobs
 from hpo_mongo.storage import snapshot
-from hpo_mongo.storage.mongo import MongoStore
 from hpo_mongo.storage.mongo_ledger import MongoLedger
 from hpo_mongo.storage.url import as_mongo_str as as_mongo_str
 from hpo_mongo.storage.url import parse_url as parse_url
 
+logger = logging.getLogger(__name__)
+
 OperationFailure = DatabaseError
+InvalidMongoTrial = InvalidTrial
+
+_WORKER_OPTIONS = (
+    "exp_key",
+    "workdir",
+    "poll_interval",
+    "max_jobs",
+    "max_jobs_in_db",
+    "max_consecutive_failures",
+    "reserve_timeout",
+    "last_job_timeout",
+)
 
 
-class MongoJobs:
-    """The database behind a `MongoTrials`: its `jobs` collection, `db` and `gfs`."""
+class Shutdown(Exception):
+    """For launchers' own signal handlers. `hpo-worker` hands its trials back on SIGTERM without raising it."""
 
-    def __init__(self, target: Any = None) -> None:
-        self.store = MongoStore(target)
-        self.jobs = self.store.connection.jobs
-        self.db, self.gfs = self.jobs.database, self.store.blobs.files
 
-    @classmethod
-    def new_from_connection_str(cls, conn_str: str) -> MongoJobs:
-        return cls(conn_str)
-
-    def __len__(self) -> int:
-        return self.store.trials.count({})
-
-    def __repr__(self) -> str:
-        return f"MongoJobs({self.store.connection.url!r})"
+class WaitQuit(Exception):
+    """For launchers' own signal handlers. `hpo-worker` finishes its trials on SIGUSR1 without raising it."""
 
 
 def _handle(target: Any) -> MongoJobs:
@@ -74,6 +81,21 @@ class MongoTrials(Trials):
         self._bind(MongoLedger(self.handle.store, exp_key))
         if refresh:
             self.refresh()
+            if exp_key is None and not self._ledger.docs and not self._ledger.experiment.record:
+                self._mention_other_experiments()
+
+    def _mention_other_experiments(self) -> None:
+        """hyperopt shows everything without a key, so its users would take an empty history for a lost one."""
+        if keys := self.handle.store.trials.distinct("exp_key", {"slot": None}):
+            logger.warning("There are no trials without an exp_key. To open hyperopt's, pass one of %.500r.", keys)
+
+    def view(
+        self, exp_key: str | None = None, cmd: Any = None, workdir: str | None = None, refresh: bool = True
+    ) -> MongoTrials:
+        """Another experiment in the same collection or, without a key, this one."""
+        other = cast(MongoTrials, super().view(self.exp_key if exp_key is None else exp_key, refresh))
+        other.cmd, other.workdir, other._published = cmd or self.cmd, workdir or self.workdir, {}
+        return other
 
     def __repr__(self) -> str:
         return f"MongoTrials({self.handle.store.connection.url!r}, exp_key={self.exp_key!r})"
@@ -155,3 +177,33 @@ class MongoWorker:
         finally:
             worker.slots[0].close()
             worker.close(0.0)
+
+
+class MongoCtrl(Ctrl):
+    """A handle on a stored trial, from outside its objective."""
+
+    def __init__(self, trials: MongoTrials, current_trial: TrialDoc, read_only: bool = False) -> None:
+        super().__init__(trials, current_trial)
+        self.read_only = read_only
+
+    def checkpoint(self, result: Result | None = None) -> None:
+        if result is not None and not self.read_only:
+            self.trials.handle.update(self.current_trial, {"result": result})
+
+
+def main_worker_helper(options: Any, args: Any = None) -> int:
+    """Run `hpo-worker` with flags that are given as attributes of `options`, and return its exit code."""
+    given = {name: getattr(options, name, None) for name in _WORKER_OPTIONS}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items() if value is not None]
+    if not getattr(options, "use_subprocesses", True):
+        flags.append("--no-subprocesses")
+    return run_worker(flags, getattr(options, "mongo", None))
+
+
+def main_worker() -> int:
+    """Run `hpo-worker` with this program's command line, and return its exit code."""
+    return run_worker(sys.argv[1:])
+
+
+def main() -> None:
+    sys.exit(main_worker())

@@ -30,3 +30,9 @@ def no_progress_callback(initial: int, total: int) -> Iterator[Any]:
 
 
 default_callback = tqdm_progress_callback
+
+
+def chosen(verbose: bool, show_progressbar: Any) -> Any:
+    """The bar that these arguments of `fmin` ask for, or None."""
+    bar = default_callback if show_progressbar is True else show_progressbar
+    return bar if verbose and bar else None

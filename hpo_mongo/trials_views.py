@@ -36,7 +36,13 @@ class TrialsViews:
     def exp_key(self) -> str | None:
         return self._ledger.exp_key
 
-    _exp_key = exp_key
+    @property
+    def _exp_key(self) -> str | None:
+        return self.exp_key
+
+    @_exp_key.setter
+    def _exp_key(self, exp_key: str | None) -> None:
+        self._bind(type(self._ledger)(self._ledger.store, exp_key))
 
     @property
     def _visible(self) -> list[TrialDoc]:
@@ -49,6 +55,7 @@ class TrialsViews:
         self._view.exposed = True
         if self._shown_revision != self._ledger.revision:
             self._trials = list(self._ledger.visible)
+            self._ledger.experiment.share_description()
         return self._shown
 
     @property

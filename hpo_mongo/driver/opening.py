@@ -36,13 +36,14 @@ def open_experiment(ledger: Ledger, domain: Domain) -> None:
 
 def _tidying(ledger: Ledger) -> list[Transition]:
     identify = ledger.store.trials.identify
-    if not ledger.open:
-        errors = [doc for doc in ledger.ended if doc["state"] == JOB_STATE_ERROR and not doc.get("written_off")]
-        return [lifecycle.write_off(identify(doc)) for doc in errors]
+    errors = [doc for doc in ledger.ended if doc["state"] == JOB_STATE_ERROR and not doc.get("written_off")]
+    # An error without a cause is hyperopt's, where it never counted in a later call.
+    changes = [lifecycle.write_off(identify(doc)) for doc in errors if not ledger.open or "cause" not in doc]
     running = [doc for doc in ledger.open if doc["state"] == JOB_STATE_RUNNING and not doc.get("external")]
     if ledger.store.shared:
-        return [lifecycle.recover({**identify(doc), "lease": None}) for doc in running if doc.get("lease") is None]
-    return [lifecycle.recover(identify(doc)) for doc in running]
+        stranded = [doc for doc in running if doc.get("lease") is None]
+        return changes + [lifecycle.recover({**identify(doc), "lease": None}) for doc in stranded]
+    return changes + [lifecycle.recover(identify(doc)) for doc in running]
 
 
 def adopt_queued(ledger: Ledger, domain: Domain, objective: str | None) -> None:

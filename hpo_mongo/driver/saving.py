@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from hpo_mongo import alias
 from hpo_mongo.documents import TrialDoc
 from hpo_mongo.exceptions import HpoError, InvalidArgument
 from hpo_mongo.storage.results import pack, unpack
@@ -22,6 +23,13 @@ logger = logging.getLogger(__name__)
 _SHARE_OF_RUN = 0.02
 
 
+class _Unpickler(pickle.Unpickler):
+    """Reads hyperopt's classes as ours, whether or not it is installed."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(alias.own_name(module), name)
+
+
 def load_trials(path: str | os.PathLike[str]) -> Any:
     """The trials in a saved file, or None if there is no file or it is empty."""
     file = Path(path).expanduser()
@@ -29,7 +37,7 @@ def load_trials(path: str | os.PathLike[str]) -> Any:
         return None
     try:
         with file.open("rb") as stream:
-            trials = pickle.load(stream)
+            trials = _Unpickler(stream).load()
     except HpoError:
         raise
     except Exception as error:

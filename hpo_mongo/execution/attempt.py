@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from hpo_mongo.documents import Result, TrialDoc
+from hpo_mongo.documents import Result, TrialDoc, plain_numbers
 from hpo_mongo.execution import curves
 from hpo_mongo.execution.outcome import Outcome
 from hpo_mongo.pruners import Peer
@@ -87,6 +87,21 @@ class Attempt:
         milestones = curves.extended(self.doc.get("milestones"), [milestone])
         self.annotate({**self._curve_fields(points), "milestones": milestones}, durable=False)
         return milestones, curves.read_peers(self.store, self.doc)
+
+    def new_tids(self, n: int) -> list[int]:
+        return self.store.allocate_ids(n)
+
+    def inject(self, doc: TrialDoc) -> None:
+        """Add a finished trial to this one's experiment, unless the lease is lost."""
+        store = self.store
+        if not self._write(lifecycle.annotate(lifecycle.held(self.token), {}, durable=False)):
+            return
+        row = {**doc, **plain_numbers(doc), **store.blobs.result_fields(doc, doc["result"])}
+        while True:
+            if store.shared:
+                row["slot"] = store.trials.latest({"exp_key": doc["exp_key"]}, 1, ["slot"])[0]["slot"] + 1
+            if store.trials.insert([row]):
+                return
 
     def record(self, outcome: Outcome) -> bool:
         """End the trial. False if it is no longer this attempt's to end."""

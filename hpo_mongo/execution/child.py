@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import signal
@@ -12,7 +13,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from hpo_mongo.documents import Result
+from hpo_mongo import alias
+from hpo_mongo.documents import Result, TrialDoc, plain_numbers
 from hpo_mongo.domain import Domain
 from hpo_mongo.execution import shipping
 from hpo_mongo.execution.curves import Points
@@ -66,6 +68,13 @@ class _Pipe:
         milestones, peers = self._call("reach", points, milestone)
         return milestones, peers
 
+    def new_tids(self, n: int) -> list[int]:
+        return list(self._call("new_tids", int(n)))
+
+    def inject(self, doc: TrialDoc) -> None:
+        # Through JSON, because the supervisor must be sent none of the user's objects.
+        self._call("inject", {**doc, **json.loads(json.dumps(plain_numbers(doc))), "result": pack(doc["result"])})
+
     def close(self, outcome: Outcome) -> None:
         if os.getpid() != self._pid:
             os._exit(0)  # a fork of the objective has returned here
@@ -92,7 +101,9 @@ def main() -> None:
     # A scheduler signals the whole tree. These two are for the supervisor to act on.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    payload_file, code_file, folder, import_path = connection.recv()
+    payload_file, code_file, folder, import_path, as_hyperopt = connection.recv()
+    if as_hyperopt:
+        alias.as_hyperopt()
     home = os.getcwd()
     sys.path[:] = [*sys.path, home] if import_path is None else [*import_path, *sys.path]
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hpo_mongo import alias
 from hpo_mongo.exceptions import BadSignature, UnsupportedFormat
 from hpo_mongo.execution.lifeline import Lifeline
 from hpo_mongo.execution.outcome import Declined
@@ -54,6 +55,8 @@ class Manifest:
     workdir: str | None
     seconds: float | None
     memory: int | None
+    as_hyperopt: bool = False
+    """The driver has called `as_hyperopt()`."""
 
     @property
     def limits(self) -> Limits:
@@ -88,6 +91,7 @@ def publish(store: Store, exp_key: str | None, domain: Any, limits: Limits, excl
         workdir=domain.workdir,
         seconds=limits.seconds,
         memory=limits.memory,
+        as_hyperopt=alias.is_active(),
     )
     return _save(store, exp_key, json.dumps(dataclasses.asdict(manifest)).encode())
 
@@ -152,7 +156,7 @@ class Objectives:
     def _fetch(self, exp_key: str | None, name: str) -> Objective:
         fields = json.loads(self._load(exp_key, name))
         check_format(fields, "The objective")
-        manifest = Manifest(**{field.name: fields[field.name] for field in dataclasses.fields(Manifest)})
+        manifest = Manifest(**{f.name: fields[f.name] for f in dataclasses.fields(Manifest) if f.name in fields})
         if manifest.python != _python():
             raise Declined(f"it runs {_python()}, and the objective was pickled by {manifest.python}")
         if manifest.signed and not signing.has_secret():

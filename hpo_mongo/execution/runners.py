@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from hpo_mongo import alias
 from hpo_mongo.execution.attempt import Attempt
 from hpo_mongo.execution.objective import Objective, Objectives
 from hpo_mongo.execution.outcome import Declined, Interrupted, Outcome
@@ -116,6 +117,9 @@ class InProcess:
         from hpo_mongo.execution.child import load_domain
 
         objective = self._objectives.get(attempt.doc["exp_key"], objective.name, on_disk=True)
+
+        if objective.manifest.as_hyperopt:
+            self._undo.enter_context(alias.temporarily())
 
         def install() -> None:
             # In the driver's own process the user's modules are there already, and must stay.

@@ -25,6 +25,8 @@ class Link(CurveLink, Protocol):
     def attach(self, name: str, value: Any) -> None: ...
     def attachment(self, own: bool, name: str) -> Any: ...
     def attachment_names(self, own: bool) -> list[str]: ...
+    def new_tids(self, n: int) -> list[int]: ...
+    def inject(self, doc: TrialDoc) -> None: ...
 
 
 def _name(name: object) -> str:
@@ -62,7 +64,7 @@ class RunningTrial(Ctrl):
 
     def __init__(self, doc: TrialDoc, link: Link, trials: Any = None) -> None:
         if trials is None:
-            trials = SimpleNamespace(attachments=_Attachments(link, own=False))
+            trials = SimpleNamespace(attachments=_Attachments(link, own=False), new_trial_ids=link.new_tids)
         super().__init__(trials, doc)
         self.link = link
         self.pruner: Pruner | None = None
@@ -102,6 +104,9 @@ class RunningTrial(Ctrl):
     @property
     def attachments(self) -> MutableMapping[str, Any]:
         return _Attachments(self.link, own=True)
+
+    def _insert(self, doc: TrialDoc) -> None:
+        self.link.inject(doc)
 
 
 _in_context: ContextVar[RunningTrial] = ContextVar("hpo_mongo.trial")

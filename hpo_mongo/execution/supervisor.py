@@ -33,7 +33,17 @@ _EXIT_SECONDS = 1.0
 _LIST_SECONDS = 10.0
 _PRIVATE_VARIABLES = ("HPO_MONGO_URL", SECRET_VARIABLE)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_CALLS = ("checkpoint", "last_checkpoint", "attach", "attachment", "attachment_names", "extend_curve", "reach")
+_CALLS = (
+    "checkpoint",
+    "last_checkpoint",
+    "attach",
+    "attachment",
+    "attachment_names",
+    "extend_curve",
+    "reach",
+    "new_tids",
+    "inject",
+)
 # With -P and -c, no file in the working folder can shadow a library, and no script of the user's is run again.
 _FLAGS = ("-P", "-u", "-X", "faulthandler")
 _BOOT = (
@@ -95,7 +105,8 @@ class Child:
         self._poll = select.poll()
         for descriptor in (self._connection.fileno(), *self._output.descriptors):
             self._poll.register(descriptor, select.POLLIN)
-        self._send((objective.payload_file, objective.code_file, folder, environment.import_path))
+        as_hyperopt = objective.manifest.as_hyperopt
+        self._send((objective.payload_file, objective.code_file, folder, environment.import_path, as_hyperopt))
 
     @property
     def alive(self) -> bool:

@@ -7,7 +7,7 @@ import math
 import shlex
 import time
 
-from hpo_mongo.documents import JOB_STATE_RUNNING
+from hpo_mongo.documents import JOB_STATE_NEW, JOB_STATE_RUNNING
 from hpo_mongo.storage import lifecycle, presence
 from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.storage.store import Doc, NoneOf
@@ -41,6 +41,7 @@ class WorkerWatch:
         if shared := sum(worker["slots"] for worker in able if not worker.get("exclusive")):
             self.slots -= self._ceded(shared)
         self._free_probes(workers)
+        self._withdraw_stranded(workers)
         self._say_if_unmanned(bool(workers))
         if self._ledger.experiment.record.get("paused"):
             self._say("The experiment is paused. `hpo resume` lets it go on.")
@@ -68,6 +69,18 @@ class WorkerWatch:
         for doc in self._ledger.queued():
             if doc.get("avoid") and not any(presence.can_verify(w, doc["objective"], doc["avoid"]) for w in workers):
                 trials.apply(lifecycle.amend_queued(trials.identify(doc), {"probe": []}, ("avoid",)), ())
+
+    def _withdraw_stranded(self, workers: list[Doc]) -> None:
+        """Cancel what a driver that has gone queued with an objective that every worker declines."""
+        refusals = [{entry["objective"] for entry in worker.get("declined", ())} for worker in workers]
+        refused = set.intersection(*refusals) - {self._objective} if self.serving else set()
+        if stranded := [doc for doc in self._ledger.queued() if doc.get("objective") in refused]:
+            store = self._ledger.store
+            waiting = {driver["_id"] for driver in presence.live_drivers(store, self._ledger.exp_key)}
+            for doc in stranded:
+                if doc.get("driver") not in waiting:
+                    store.trials.apply(lifecycle.cancel(store.trials.identify(doc), [JOB_STATE_NEW]), ())
+                    self._say("No worker can run the trials that an earlier call queued, so they are withdrawn.")
 
     def _say_if_unmanned(self, manned: bool) -> None:
         key = self._ledger.exp_key

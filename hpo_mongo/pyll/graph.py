@@ -132,8 +132,9 @@ class Apply:
     def __getstate__(self) -> tuple[Any, dict[str, Any]]:
         return _inputs_first(self), vars(self)
 
-    def __setstate__(self, state: tuple[Any, dict[str, Any]]) -> None:
-        vars(self).update(state[1])
+    def __setstate__(self, state: tuple[Any, dict[str, Any]] | dict[str, Any]) -> None:
+        # hyperopt pickles a node as a dict, which only names its function.
+        vars(self).update({**state, "_function": None} if isinstance(state, dict) else state[1])
 
 
 class Literal(Apply):
@@ -193,6 +194,11 @@ def _count_items(container: Any, depth: int, counts: dict[int, int]) -> int:
 
 def _convert(obj: Any) -> Apply:
     if not isinstance(obj, _CONTAINERS):
+        if type(obj).__module__ == "hyperopt.pyll.base":  # it would pass for a constant
+            raise BadSearchSpace(
+                "this space was made by hyperopt itself; import hp and scope from hpo_mongo, "
+                "or call hpo_mongo.as_hyperopt() before the code that builds it is imported"
+            )
         return obj if isinstance(obj, Apply) else Literal(obj)
     if not isinstance(obj, dict):
         return Apply("pos_args", map(_convert, obj), (), len(obj) if isinstance(obj, tuple) else None, pure=True)

@@ -68,6 +68,9 @@ class SymbolTable:
         name = self._own_name(f)
         del self._entries[name], DEFINED[name]
 
+    def user_entries(self) -> dict[str, SymbolTableEntry]:
+        return {name: entry for name, entry in self._entries.items() if name not in self._reserved}
+
     def _own_name(self, f: Function | str) -> str:
         name = f if isinstance(f, str) else f.__name__
         if name in self._reserved:

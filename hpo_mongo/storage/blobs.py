@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, MutableMapping
 from functools import partial
 from typing import Any
@@ -17,6 +18,8 @@ from hpo_mongo.storage.results import FIELD_BYTES, PLAIN_BYTES, LazyResult, Pack
 from hpo_mongo.storage.store import Doc, Table
 
 _CHUNK_BYTES = 4_000_000
+_OF_A_TRIAL = re.compile("[0-9a-f]{24}_")
+"""How hyperopt names a trial's attachment, which has no tag and so looks like one of the experiment without a key."""
 
 
 def file_ids(fields: Doc) -> set[Any]:
@@ -168,7 +171,9 @@ class _ExperimentFiles(_Files):
         self._exp_key = exp_key
 
     def _ids(self) -> dict[str, Any]:
-        return {file["filename"]: file["_id"] for file in self._blobs.list_files(self._exp_key, {"role": None})}
+        files = self._blobs.list_files(self._exp_key, {"role": None})
+        named = {file["filename"]: file for file in files if file.get("filename") is not None}
+        return {name: file["_id"] for name, file in named.items() if "exp_key" in file or not _OF_A_TRIAL.match(name)}
 
     def _remove(self, name: str, keep: Any = None) -> list[Doc]:
         older = self._blobs.list_files(self._exp_key, {"role": None, "filename": name, "_id": {"$ne": keep}})

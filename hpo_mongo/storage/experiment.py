@@ -6,6 +6,7 @@ import hashlib
 import logging
 import pickle
 import secrets
+from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _MAX_GRAPH_BYTES = 16_000_000
+_DESCRIPTIONS_KEPT = 32
+
+recently_described: OrderedDict[str, Description] = OrderedDict()
+"""By fingerprint, from any experiment. Documents that a user moves by hand bring only the fingerprint with them."""
 
 
 class Experiment:
@@ -49,12 +54,23 @@ class Experiment:
     def use(self, space: Space) -> None:
         """Make `space` the one in whose terms trials are shown and judged."""
         if self.space is None or self.fingerprint != space.fingerprint or self.record.get("space") != space.fingerprint:
-            self.store.blobs.save(self.exp_key, f"space-{space.fingerprint}", space.description.to_json().encode())
+            self.save_description(space.description)
             self.update(space=space.fingerprint, graph=None)
         self.space = space
         self._descriptions[space.fingerprint] = space.description
         if self.store.shared:
             self.keep_graph()
+
+    def save_description(self, description: Description) -> None:
+        self.store.blobs.save(self.exp_key, f"space-{description.fingerprint}", description.to_json().encode())
+
+    def share_description(self) -> None:
+        """Called when documents are handed out, which may then be put into another experiment."""
+        if (description := self.description) is not None:
+            recently_described.pop(description.fingerprint, None)
+            recently_described[description.fingerprint] = description
+            if len(recently_described) > _DESCRIPTIONS_KEPT:
+                recently_described.popitem(last=False)
 
     def keep_graph(self) -> None:
         """Store the space itself, so that another process can decode the best trial into real objects."""

@@ -16,7 +16,7 @@ from hpo_mongo.storage.store import Before, Doc, NoneOf, OneOf, Selection, Trans
 _IDENTITY = "$identity"
 
 
-def _matches(doc: Doc, selection: Selection) -> bool:
+def matches(doc: Doc, selection: Selection) -> bool:
     for field, test in selection.items():
         value, kind = doc.get(field), type(test)
         if kind is OneOf:
@@ -94,7 +94,7 @@ class MemoryTable:
     def apply(self, transition: Transition, fields: Sequence[str] | None = None) -> Doc | None:
         with self._lock:
             for doc in self._candidates(transition.expect):
-                if _matches(doc, transition.expect):
+                if matches(doc, transition.expect):
                     return self._change(doc, transition)
             if not transition.upsert:
                 return None
@@ -107,12 +107,12 @@ class MemoryTable:
 
     def read(self, selection: Selection, fields: Sequence[str] | None = None) -> list[Doc]:
         with self._lock:
-            found = [doc for doc in self._candidates(selection) if _matches(doc, selection)]
+            found = [doc for doc in self._candidates(selection) if matches(doc, selection)]
             return found if fields is None else [{key: doc[key] for key in fields if key in doc} for doc in found]
 
     def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
         with self._lock:
-            return list(itertools.islice((doc for doc in reversed(self.docs) if _matches(doc, selection)), n))
+            return list(itertools.islice((doc for doc in reversed(self.docs) if matches(doc, selection)), n))
 
     def count(self, selection: Selection) -> int:
         return len(self.read(selection))
@@ -126,7 +126,7 @@ class MemoryTable:
     def delete(self, selection: Selection) -> int:
         with self._lock:
             before = len(self.docs)
-            self.docs = [doc for doc in self.docs if not _matches(doc, selection)]
+            self.docs = [doc for doc in self.docs if not matches(doc, selection)]
             self.reindex()
             return before - len(self.docs)
 

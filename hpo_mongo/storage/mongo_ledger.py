@@ -29,7 +29,7 @@ def _mark(doc: Doc) -> tuple[Any, Any]:
     return doc.get("version"), doc.get("state")
 
 
-def _order(doc: TrialDoc) -> tuple[bool, Any, Any]:
+def queue_order(doc: TrialDoc) -> tuple[bool, Any, Any]:
     return "slot" not in doc, doc.get("slot", 0), doc["_id"]
 
 
@@ -97,7 +97,7 @@ class MongoLedger(Ledger):
             changed = self.store.trials.read(self.selection)
         for doc in changed:
             self._keep(doc)
-        docs = sorted(self._by_id.values(), key=_order)
+        docs = sorted(self._by_id.values(), key=queue_order)
         self._next_slot = max((doc.get("slot", -1) for doc in docs), default=-1) + 1
         self._unnumbered = bool(docs) and "slot" not in docs[-1]
         self.recount(docs)
@@ -120,7 +120,7 @@ class MongoLedger(Ledger):
 
     def _absorb(self, docs: list[TrialDoc]) -> None:
         new, reopened = [], False
-        for doc in sorted(docs, key=_order):
+        for doc in sorted(docs, key=queue_order):
             if doc["_id"] in self._marks:
                 reopened |= self._marks[doc["_id"]][1] not in OPEN_STATES
                 self._keep(doc)
@@ -146,12 +146,17 @@ class MongoLedger(Ledger):
     def prepare(self) -> None:
         super().prepare()
         while self._unnumbered:
+            self._reserve_tids(self.docs)  # the counter is missing where only the trials were restored
             # Drivers that do this at once give the same trial the same slot.
             for slot, doc in enumerate([doc for doc in self.docs if "slot" not in doc], self._next_slot):
                 number = Transition({"_id": doc["_id"], "slot": None}, {"slot": slot}, inc={"version": 1})
                 if self.store.trials.apply(number, ()) is None:
                     break
             self.reload()
+
+    def _reserve_tids(self, docs: Sequence[TrialDoc]) -> None:
+        tids = [int(doc["tid"]) for doc in docs if isinstance(doc["tid"], Integral)]
+        self.store.reserve_ids_below(max(tids, default=-1) + 1)
 
     def add(self, docs: Sequence[TrialDoc]) -> int:
         rows = [self._row(doc, slot) for slot, doc in enumerate(docs, self._next_slot)]
@@ -168,8 +173,7 @@ class MongoLedger(Ledger):
             self.experiment.update()
             self.prepare()
         self.store.prepare()
-        tids = [int(doc["tid"]) for doc in docs if isinstance(doc["tid"], Integral)]
-        self.store.reserve_ids_below(max(tids, default=-1) + 1)
+        self._reserve_tids(docs)
         while docs := docs[self.add(docs[:_BATCH]) :] if docs else ():
             self._read_open_and_new()
 
@@ -184,8 +188,11 @@ class MongoLedger(Ledger):
             for doc in doomed:
                 store.blobs.discard(doc, {})
         else:
+            files = store.blobs.files_of(self.exp_key)
             store.trials.delete(self.selection)
-            store.blobs.delete(self.exp_key)
+            for file in files:
+                store.blobs.remove(file["_id"])
+            store.blobs.delete(self.exp_key)  # what running trials have stored meanwhile
             store.experiments.delete(experiment_selection(self.exp_key))
 
     def _row(self, doc: TrialDoc, slot: int) -> TrialDoc:

@@ -6,7 +6,7 @@ import os
 import platform
 import secrets
 import socket
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from hpo_mongo.storage.store import Before, Doc, Selection, Store, Transition
@@ -48,10 +48,20 @@ class Presence:
         self._store.presence.delete({"_id": self.id})
 
 
+def is_live(entry: Doc, now: datetime) -> bool:
+    return bool((now - entry["heartbeat"]).total_seconds() <= entry["lease"])
+
+
+def serves(worker: Doc, exp_key: str | None) -> bool:
+    """Whether a worker would look at this experiment's queue."""
+    return worker["exp_key"] == exp_key or (worker["exp_key"] is None and not worker.get("exclusive"))
+
+
 def live(store: Store, selection: Selection) -> list[Doc]:
-    entries = store.presence.read(selection)
-    now = store.now() if entries else None
-    return [entry for entry in entries if (now - entry["heartbeat"]).total_seconds() <= entry["lease"]]
+    if not (entries := store.presence.read(selection)):
+        return []
+    now = store.now()
+    return [entry for entry in entries if is_live(entry, now)]
 
 
 def live_drivers(store: Store, exp_key: str | None) -> list[Doc]:
@@ -59,12 +69,7 @@ def live_drivers(store: Store, exp_key: str | None) -> list[Doc]:
 
 
 def live_workers(store: Store, exp_key: str | None) -> list[Doc]:
-    """The workers that would look at this experiment's queue."""
-    return [
-        worker
-        for worker in live(store, {"role": WORKER})
-        if worker["exp_key"] == exp_key or (worker["exp_key"] is None and not worker.get("exclusive"))
-    ]
+    return [worker for worker in live(store, {"role": WORKER}) if serves(worker, exp_key)]
 
 
 def can_verify(worker: Doc, objective: str | None, avoid: str | None) -> bool:

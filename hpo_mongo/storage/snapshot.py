@@ -25,7 +25,7 @@ def take(ledger: Ledger) -> dict[str, Any]:
             ]
             attachments, next_id = dict(store.blobs.attached), store.next_id
         else:
-            docs, attachments, next_id = [_portable(doc) for doc in ledger.docs], _attachments(ledger), 0
+            docs, attachments, next_id = [portable(doc) for doc in ledger.docs], _attachments(ledger), 0
     record = {**experiment.record, "space": experiment.fingerprint} if experiment.record else {}
     return {
         "_dynamic_trials": docs,
@@ -34,11 +34,11 @@ def take(ledger: Ledger) -> dict[str, Any]:
         "format": FORMAT_VERSION,
         "next_id": next_id,
         "experiment": record,
-        "blobs": _blobs(ledger, docs),
+        "blobs": spaces(ledger, docs),
     }
 
 
-def _portable(doc: TrialDoc) -> TrialDoc:
+def portable(doc: TrialDoc) -> TrialDoc:
     return {key: value for key, value in doc.items() if key not in _DATABASE_FIELDS}
 
 
@@ -52,11 +52,12 @@ def _attachments(ledger: Ledger) -> dict[str, Any]:
     return attachments
 
 
-def _blobs(ledger: Ledger, docs: list[TrialDoc]) -> dict[str, bytes]:
+def spaces(ledger: Ledger, docs: list[TrialDoc]) -> dict[str, bytes]:
+    """The stored descriptions of these trials' spaces, and the latest space itself, by file name."""
     experiment = ledger.experiment
-    spaces = {experiment.fingerprint, *(doc["misc"].get("space") for doc in docs)}
-    spaces |= {origin_of(doc)["space"] for doc in docs if "origin" in doc["misc"]}
-    blobs = {f"space-{name}": found.to_json().encode() for name in spaces if (found := experiment.describe(name))}
+    names = {experiment.fingerprint, *(doc["misc"].get("space") for doc in docs)}
+    names |= {origin_of(doc)["space"] for doc in docs if "origin" in doc["misc"]}
+    blobs = {f"space-{name}": found.to_json().encode() for name in names if (found := experiment.describe(name))}
     if (graph := experiment.record.get("graph")) and (
         data := ledger.store.blobs.load(ledger.exp_key, graph, runnable=True)
     ):

@@ -219,7 +219,7 @@ class Model:
         {1, 2},
         2**70,
         "\ud800",
-        Model(),
+        pytest.param(Model(), id="model"),
         pytest.param("z" * 17_000_000, id="17MB"),
     ],
     ids=ascii,

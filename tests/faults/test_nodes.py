@@ -7,7 +7,7 @@ from faults.pool import causes, pid_of
 from support.processes import write_files
 from support.waiting import wait_until
 
-from hpo_mongo import JOB_STATE_DONE, JOB_STATE_NEW
+from hpo_mongo import JOB_STATE_CANCEL, JOB_STATE_DONE, JOB_STATE_NEW
 
 DRIVER = """
     import sys
@@ -92,6 +92,15 @@ def test_a_worker_without_a_package_declines_and_another_runs_the_trials(pool, p
         driver.finish()
     assert [(doc["state"], pid_of(doc), causes(doc)) for doc in pool.docs()] == [(JOB_STATE_DONE, able.pid, [])] * 6
     assert lacking.returncode is None
+
+
+def test_trials_that_no_worker_can_run_do_not_block_a_mended_search(pool, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(platform, "python_version_tuple", lambda: ("3", "99", "0"))
+        pool.queue(abs, 2)
+    pool.worker()
+    pool.search(abs, 3).result()
+    assert [doc["state"] for doc in pool.docs()] == [JOB_STATE_CANCEL] * 2 + [JOB_STATE_DONE] * 3
 
 
 def test_slots_run_side_by_side_each_with_its_gpu_and_its_share_of_threads(pool, gate, monkeypatch):

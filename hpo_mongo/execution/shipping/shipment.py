@@ -15,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 
+from hpo_mongo import alias
 from hpo_mongo.exceptions import CannotShip, InvalidArgument
 from hpo_mongo.execution.shipping import archive, blame, locate, sources
 from hpo_mongo.execution.shipping.archive import Module
@@ -52,19 +53,29 @@ def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
     `exclude` and HPO_SHIP_EXCLUDE hold module names or globs. A match, and everything inside it, is neither shipped
     nor required of a worker.
     """
+    # It brings numpy, which `install` must not load ahead of the objective's own modules.
+    from hpo_mongo.execution.shipping import definitions
+
     patterns = [exclude] if isinstance(exclude, str) else list(exclude)
     patterns += os.environ.get(EXCLUDE_VARIABLE, "").replace(",", " ").split()
+    payload, pickler = _pickle(obj)
+    if entries := definitions.called_by(pickler.callables):
+        payload, pickler = _pickle(definitions.WithDefinitions(obj, entries))
+    reach = _Reach(patterns)
+    reach.follow(pickler.imports())
+    _check_size(reach.modules)
+    modules = dict(sorted(reach.modules.items()))
+    return Shipment(payload, modules, sorted(reach.packages), sorted(reach.roots), excerpts(pickler.own_code))
+
+
+def _pickle(obj: object) -> tuple[bytes, _RecordingPickler]:
     buffer = io.BytesIO()
     pickler = _RecordingPickler(buffer)
     try:
         pickler.dump(obj)
     except Exception as error:
         raise CannotShip(blame.explain(error, obj, pickler.latest, pickler.by_value)) from error
-    reach = _Reach(patterns)
-    reach.follow(pickler.imports())
-    _check_size(reach.modules)
-    modules = dict(sorted(reach.modules.items()))
-    return Shipment(buffer.getvalue(), modules, sorted(reach.packages), sorted(reach.roots), excerpts(pickler.own_code))
+    return buffer.getvalue(), pickler
 
 
 class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -75,6 +86,7 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.latest: object = None
         self.by_value: dict[int, object] = {}
         self.own_code: list[CodeType] = []
+        self.callables: list[object] = []
         self._referenced: set[str] = set()
 
     def reducer_override(self, obj: object) -> Any:
@@ -84,6 +96,7 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.own_code.append(obj)
             return marshal.loads, (marshal.dumps(obj, 2),)
         if issubclass(type(obj), FunctionType | type | ModuleType):
+            self.callables.append(obj)
             _take_scripts_by_value(obj if isinstance(obj, ModuleType) else sys.modules.get(str(obj.__module__)))
         reduced = super().reducer_override(obj)
         if reduced is not NotImplemented:
@@ -124,10 +137,11 @@ class _Reach:
 
     def follow(self, imports: list[Import]) -> None:
         seen: set[Import] = set()
+        provided = _PROVIDED | {alias.ALIAS} if alias.is_active() else _PROVIDED
         while imports:
             item = imports.pop()
             top = item.name.partition(".")[0]
-            if item not in seen and top not in _PROVIDED:
+            if item not in seen and top not in provided:
                 seen.add(item)
                 imports += self._visit(item, top)
 
