@@ -103,4 +103,5 @@ def pareto_front(outcomes: Outcomes, eligible: Callable[[TrialDoc], bool] | None
         keep &= np.array([eligible(outcomes.docs[row]) for row in entries.rows], dtype=bool)
     rows, losses = entries.rows[keep], entries.losses[keep]
     front = pareto.non_dominated(losses)
-    return rows[front][np.argsort(losses[front, 0], kind="stable")]
+    ordered: Rows = rows[front][np.argsort(losses[front, 0], kind="stable")]
+    return ordered

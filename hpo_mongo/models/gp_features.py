@@ -25,7 +25,8 @@ def _option_codes(n_options: int) -> Floats:
     else:
         codes = np.random.default_rng(0).standard_normal((_WIDEST_CODE, n_options))
         codes /= np.linalg.norm(codes, axis=0)
-    return codes * np.sqrt(0.5)
+    codes *= np.sqrt(0.5)
+    return codes
 
 
 class Features:

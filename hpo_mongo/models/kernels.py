@@ -22,12 +22,14 @@ class Kernel:
 
 def _matern52(squared: Floats) -> Floats:
     root = np.sqrt(5 * squared)
-    return (1 + root + 5 / 3 * squared) * np.exp(-root)
+    value: Floats = (1 + root + 5 / 3 * squared) * np.exp(-root)
+    return value
 
 
 def _matern52_slope(squared: Floats) -> Floats:
     root = np.sqrt(5 * squared)
-    return -5 / 6 * (1 + root) * np.exp(-root)
+    slope: Floats = -5 / 6 * (1 + root) * np.exp(-root)
+    return slope
 
 
 def _rbf(squared: Floats) -> Floats:

@@ -55,7 +55,8 @@ class Axes:
 def rank_weights(m: int) -> Floats:
     """Weights that sum to 1 and fall with the logarithm of the rank."""
     weights: Floats = np.log((m + 0.5) / np.arange(1, m + 1)) ** 1.3
-    return weights / weights.sum()
+    weights /= weights.sum()
+    return weights
 
 
 class Parzen:
@@ -116,7 +117,7 @@ class Parzen:
         u = rng.random(from_prior.shape)
         x = self._draw(u, rng)
         upper = self._axes.upper
-        x = upper - np.abs(upper - np.abs(x))  # reflection, so that no mass piles up on the bounds
+        x[:] = upper - np.abs(upper - np.abs(x))  # reflection, so that no mass piles up on the bounds
         restarts = u < self._redraw_odds
         if self._has_gaps:
             restarts |= np.isnan(x)
@@ -124,7 +125,8 @@ class Parzen:
         return x
 
     def _parents(self, count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-        return self._parent_edges.searchsorted(rng.random(count) * self._parent_edges[-1])
+        parents: NDArray[np.intp] = self._parent_edges.searchsorted(rng.random(count) * self._parent_edges[-1])
+        return parents
 
     def _draw(self, u: Floats, rng: np.random.Generator) -> Floats:
         """Low values of `u` are taken for restarts, so high ones pick the coordinates that move far."""

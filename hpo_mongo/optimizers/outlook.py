@@ -83,7 +83,7 @@ class Outlook:
         return score
 
     def _assume(self, x: Floats, at_least: Floats | float) -> Floats:
-        y = np.maximum(
+        y: Floats = np.maximum(
             np.column_stack([np.atleast_2d(m.predict(x)[0]).mean(axis=0) for m in self._objectives]), at_least
         )
         for model, column in zip(self._objectives, y.T, strict=True):

@@ -38,7 +38,7 @@ class TPE:
         self._axes = Axes(space.n_options, space.steps)
         self._size = self.options.most_good + _RUNNERS_UP
         self._may_repeat = space.is_conditional or bool((space.steps + space.n_options).all())
-        self._even_odds = all(np.ptp(space.option_odds(column)) < 1e-12 for column in self._axes.choices)
+        self._even_odds = all(np.ptp(space.option_odds(column)) < 1e-12 for column in self._axes.choices.tolist())
         self._half_option = 0.5 * self._axes.unordered
         self._overall, self._front = Shortlist(self._size), Front()
         self._branches = Branches(space, self._size) if space.is_conditional else None
