@@ -161,8 +161,8 @@ def memory(server: Server, size: int = 50_000) -> None:
             for n in range(step, size + 1, step):
                 cost = server.cost_of(partial(fmin, DOMAIN.fn, SPACE, rand.suggest, n, trials=trials, verbose=False))
                 print(
-                    f"After {n:,} trials: {resident().rss / 1e6:.1f} MB. With the driver, a trial took "
-                    f"{1e3 * cost['server'] / step:.2f} ms of server CPU in {cost['operations'] / step:.1f} operations.",
+                    f"After {n:,} trials: {resident().rss / 1e6:.1f} MB. With the driver, a trial cost the server "
+                    f"{1e3 * cost['server'] / step:.2f} ms in {cost['operations'] / step:.1f} operations.",
                     flush=True,
                 )
         finally:
