@@ -89,7 +89,7 @@ class MongoTrials(Trials):
         if keys := self.handle.store.trials.distinct("exp_key", {"slot": None}):
             logger.warning("There are no trials without an exp_key. To open hyperopt's, pass one of %.500r.", keys)
 
-    def view(
+    def view(  # type: ignore[override]  # hyperopt's two classes order their arguments differently
         self, exp_key: str | None = None, cmd: Any = None, workdir: str | None = None, refresh: bool = True
     ) -> MongoTrials:
         """Another experiment in the same collection or, without a key, this one."""

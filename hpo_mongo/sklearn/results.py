@@ -31,7 +31,8 @@ def _column(name: str, candidates: Sequence[dict[str, Any]]) -> Any:
     """A parameter's values, masked where a conditional space leaves it out."""
     values = {row: params[name] for row, params in enumerate(candidates) if name in params}
     numeric = all(isinstance(value, Real) for value in values.values())
-    column = np.ma.masked_all(len(candidates), np.array(list(values.values())).dtype if numeric else object)
+    blank = np.empty(len(candidates), np.array(list(values.values())).dtype if numeric else object)
+    column: Any = np.ma.MaskedArray(blank, mask=True)
     for row, value in values.items():
         column[row] = value
     return column

@@ -34,7 +34,8 @@ def _define(entries: list[SymbolTableEntry], obj: object) -> object:
 
 def called_by(roots: Iterable[object]) -> list[SymbolTableEntry]:
     """The definitions that these functions and classes name, or that the user's code which they reach does."""
-    defined, needed = scope.user_entries(), {}
+    defined = scope.user_entries()
+    needed: dict[str, SymbolTableEntry] = {}
     waiting, seen = list(roots) if defined else [], set()
     while waiting:
         item = waiting.pop()
