@@ -12,6 +12,7 @@ from bson import ObjectId
 from pymongo import IndexModel, ReturnDocument, errors
 from pymongo.collection import Collection
 
+from hpo_mongo.documents import JOB_STATE_NEW
 from hpo_mongo.storage.blobs import GridBlobs
 from hpo_mongo.storage.connection import Connection
 from hpo_mongo.storage.store import Before, Doc, NoneOf, OneOf, Selection, Transition, utc_now
@@ -69,12 +70,14 @@ class MongoTable:
 
     def insert(self, docs: Sequence[Doc]) -> int:
         ids = [doc.setdefault("_id", ObjectId()) for doc in docs]
+        # A driver proposes anew what a crash takes from the queue. Nobody could make up a known or an asked trial.
+        collection = self.collection if all(doc.get("state") == JOB_STATE_NEW for doc in docs) else self._durable
 
         def call() -> int:
             done = 0
             while done < len(docs):
                 try:
-                    self.collection.insert_many(docs[done:], ordered=True)
+                    collection.insert_many(docs[done:], ordered=True)
                     return len(docs)
                 except errors.BulkWriteError as error:
                     if [fault["code"] for fault in error.details["writeErrors"]] != [_DUPLICATE_KEY]:

@@ -6,11 +6,11 @@ import time
 
 import pymongo
 import pytest
-from faults.pool import SHORT_LEASE, causes, pid_of
+from faults.pool import SHORT_LEASE, X, causes, pid_of
 from faults.replicas import ReplicaSet
 from support.waiting import wait_until
 
-from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, MongoTrials, current_trial
+from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, MongoTrials, Search, current_trial
 from hpo_mongo.exceptions import DatabaseError
 from hpo_mongo.storage.server import free_port
 
@@ -118,6 +118,17 @@ def test_outcomes_and_files_are_journaled(pool):
     for write in ({"command.update.$set.state": JOB_STATE_DONE}, {"command.insert": "fs.files"}):
         [concern] = [entry["command"].get("writeConcern") for entry in pool.db.system.profile.find(write)]
         assert concern == {"w": "majority", "j": True}
+
+
+def test_known_results_and_asked_trials_are_journaled(pool):
+    search = Search({"x": X}, trials=pool.trials())
+    pool.db.command("profile", 2)
+    search.add({"x": 0.5}, 1.0)
+    search.ask()
+    concerns = [
+        entry["command"].get("writeConcern") for entry in pool.db.system.profile.find({"command.insert": "jobs"})
+    ]
+    assert concerns == [{"w": "majority", "j": True}] * 2
 
 
 @pytest.mark.parametrize(("fault", "own_client"), [("frozen", False), ("frozen", True), ("down", False)])
