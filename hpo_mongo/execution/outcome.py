@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import traceback
 from dataclasses import dataclass
+from pathlib import Path
 
 from hpo_mongo.documents import Result
 from hpo_mongo.storage import lifecycle
@@ -12,6 +15,7 @@ from hpo_mongo.storage.results import Packed, clean_text
 
 _MESSAGE_LENGTH = 4000
 _TRACEBACK_LENGTH = 16_000
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 @dataclass(slots=True)
@@ -36,6 +40,9 @@ class Interrupted(BaseException):
 
 def failure_from(error: BaseException) -> Failure:
     report = traceback.TracebackException.from_exception(error)
+    # The frames that lead up to the user's own are the same for every error.
+    if frames := list(itertools.dropwhile(lambda frame: frame.filename.startswith(_PACKAGE), report.stack)):
+        report.stack[:] = frames
     message = clean_text(str(report), _MESSAGE_LENGTH)
     # CUDA libraries each have an exception of their own for this.
     starved = isinstance(error, MemoryError) or "out of memory" in message.lower()
