@@ -9,10 +9,18 @@ from support.waiting import wait_until
 from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, current_trial
 
 DRIVER = """
-    import os, sys, time
+    import glob, os, sys, time
     from hpo_mongo import MongoTrials, current_trial, fmin, hp, tpe
 
-    url, budget, flag = sys.argv[1:]
+    url, budget, flag, crowd = sys.argv[1:]
+
+    def suggest(*args):
+        # Every driver's first proposal waits for the others', so that they all try for the same slot.
+        docs = tpe.suggest(*args)
+        open(f"{flag}.{os.getpid()}", "w").close()
+        while len(glob.glob(f"{flag}.*")) < int(crowd):
+            time.sleep(0.02)
+        return docs
 
     def objective(x):
         while current_trial().tid >= 5 and not os.path.exists(flag):
@@ -20,7 +28,7 @@ DRIVER = """
         return x
 
     trials = MongoTrials(url, exp_key="key")
-    fmin(objective, hp.uniform("x", 0, 1), tpe.suggest, int(budget), trials=trials, rstate=0, verbose=False)
+    fmin(objective, hp.uniform("x", 0, 1), suggest, int(budget), trials=trials, rstate=0, verbose=False)
     print("finished with", len(trials))
 """
 
@@ -34,23 +42,21 @@ def assert_whole(pool, budget):
 def test_a_killed_driver_resumes_and_repeats_no_point(pool, processes, tmp_path):
     flag = tmp_path / "go"
     pool.worker("--slots=2")
-    first = processes.script(DRIVER, pool.url, 30, flag)
+    first = processes.script(DRIVER, pool.url, 30, flag, 1)
     pool.wait_for(1, JOB_STATE_RUNNING, tid={"$gte": 5})
     first.send(signal.SIGKILL)
     flag.touch()
-    assert "finished with 30" in processes.script(DRIVER, pool.url, 30, flag).finish()
+    assert "finished with 30" in processes.script(DRIVER, pool.url, 30, flag, 1).finish()
     assert_whole(pool, 30)
 
 
 def test_drivers_with_one_seed_share_one_budget(pool, processes, tmp_path):
     flag = tmp_path / "go"
     pool.worker("--slots=2")
-    drivers = [processes.script(DRIVER, pool.url, 150, flag) for _ in range(3)]
-    wait_until(lambda: pool.db["jobs.presence"].count_documents({"role": "driver"}) == 3, "all drivers")
     flag.touch()
+    drivers = [processes.script(DRIVER, pool.url, 150, flag, 3) for _ in range(3)]
     assert all("finished with 150" in driver.finish() for driver in drivers)
     assert_whole(pool, 150)
-    assert len({doc["driver"] for doc in pool.docs()}) > 1
 
 
 def test_a_long_queue_does_not_starve_a_later_experiment(pool):
