@@ -17,6 +17,7 @@ from hpo_mongo.documents import JOB_STATE_NEW, JOB_STATE_RUNNING, STATUS_FAIL, T
 from hpo_mongo.storage import presence
 from hpo_mongo.storage.reader import Page
 from hpo_mongo.storage.store import Doc
+from hpo_mongo.storage.url import MASK
 
 _REPEATS = 3
 _WINDOW = 20
@@ -82,7 +83,7 @@ class Situation:
 
 def diagnose(situation: Situation) -> list[Problem]:
     rules = _POOL_RULES if situation.source.reader.store.shared else ()
-    return [problem for rule in (*rules, _repeated_error, _all_fail) for problem in rule(situation)]
+    return [problem for rule in (_repeated_error, _all_fail, *rules) for problem in rule(situation)]
 
 
 def _names(entries: Sequence[Doc], field: str) -> str:
@@ -100,7 +101,7 @@ def _no_workers(s: Situation) -> Iterator[Problem]:
     if s.n_queued and not s.held and not any(worker.get("slots") for worker in s.workers):
         command = f"hpo-worker --mongo={shlex.quote(s.source.reader.name)}{s.option}"
         message = f"No workers are serving its {counted(s.n_queued, 'queued trial')}. Start one with: {command}"
-        yield Problem("no_workers", message, True)
+        yield Problem("no_workers", message + (f" (with the password for {MASK})" if MASK in command else ""), True)
 
 
 def _declined(s: Situation) -> Iterator[Problem]:
@@ -182,7 +183,9 @@ def _repeated_error(s: Situation) -> Iterator[Problem]:
     example = recent[errors.index(same)]
     quoted = shorten(error(": ".join(_error(example) or ())).strip(), 300)
     what = f"{count} of the last {streak if streak >= _REPEATS else len(recent)} trials ended in the same error"
-    if count < _REPEATS:
+    if count == streak:
+        what = f"The last {streak} trials all ended in the same error"
+    elif count < _REPEATS:
         what = f"The last {streak} trials all ended in errors, such as"
     message = f"{what}: {quoted} (see: hpo show {example['tid']}{s.option})"
     yield Problem("repeated_error", message, streak >= _REPEATS)

@@ -28,7 +28,7 @@ def importances(points: Points) -> dict[str, float]:
     """Shares that add up to 1, the greatest first."""
     columns, rng, loss = list(points.columns.values()), np.random.default_rng(0), _tamed(points.loss)
     if len(loss) < MIN_TRIALS or not columns:
-        raise NotFound(f"Importance needs at least {MIN_TRIALS} successful trials.")
+        raise NotFound(f"Importance needs at least {MIN_TRIALS} trials with a loss.")
     if not np.ptp(loss):
         raise NotFound("All trials have the same loss, so no parameter matters yet.")
     # Random values stand in for inactive ones, so that a parameter's absence cannot take its parent's credit.

@@ -94,11 +94,9 @@ def selection_of(kinds: Sequence[str]) -> Selection:
     statuses = [kind for kind in kinds if kind in RESULT_KINDS]
     if len(states) + len(statuses) < len(kinds):
         raise InvalidArgument(f"A state is one of {', '.join(KINDS)}.")
-    if states and statuses:
-        raise InvalidArgument(f"Filter by states or by the statuses {', '.join(RESULT_KINDS)}, not by both.")
-    if statuses:
-        return {"state": JOB_STATE_DONE, "result.status": OneOf(statuses)}
-    return {"state": OneOf(states)} if states else {}
+    branches: list[Selection] = [{"state": state} for state in states]
+    branches += [{"state": JOB_STATE_DONE, "result.status": status} for status in statuses]
+    return {"$or": branches} if len(branches) > 1 else branches[0] if branches else {}
 
 
 def path_of(source: Source, name: str) -> tuple[str, ...]:
@@ -130,12 +128,24 @@ def labels_of(source: Source, rows: Iterable[Record] = ()) -> list[str]:
 def list_trials(source: Source, page: Page, conditions: Sequence[str] = ()) -> Iterator[Record]:
     """`conditions`, such as `lr<0.01`, compare decoded values."""
     tests = [_test(source, condition) for condition in conditions]
+    if page.path[:2] == ("misc", "vals"):
+        page = replace(page, options=_options_by_space(source, page.path[-1]))
     wanted = replace(page, skip=0, limit=None) if tests else page
     records = (record_of(source.experiment, doc) for doc in source.stream(wanted, FIELDS))
     if not tests:
         return records
     passing = (record for record in records if all(test(record) for test in tests))
     return itertools.islice(passing, page.skip, page.limit and page.skip + page.limit)
+
+
+def _options_by_space(source: Source, label: str) -> dict[str | None, list[Any]]:
+    """What a choice's indices stand for in each space, so that trials sort by what is shown."""
+    experiment, options = source.experiment, {}
+    for fingerprint in source.reader.spaces(source.exp_key):
+        description = experiment.describe(fingerprint) or experiment.description
+        if description and (info := description.by_label.get(label)) and info.is_choice:
+            options[fingerprint] = [float(it) if type(it) in (int, float) else text.exact(it) for it in info.options]
+    return options
 
 
 def _test(source: Source, condition: str) -> Callable[[Record], bool]:
@@ -155,7 +165,7 @@ def _test(source: Source, condition: str) -> Callable[[Record], bool]:
         fields, key = (record, name) if group is None else (record[group], path[-1])
         if key not in fields:
             return False
-        value = fields[key]
+        value = kind_of(record) if name == "state" and wanted in RESULT_KINDS else fields[key]
         is_number = isinstance(value, int | float) and number is not None
         if sign in _ORDERINGS:
             return is_number and bool(_ORDERINGS[sign](value, number))

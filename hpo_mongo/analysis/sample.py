@@ -17,7 +17,7 @@ from hpo_mongo.analysis.source import Source
 from hpo_mongo.documents import TrialDoc
 from hpo_mongo.exceptions import InvalidArgument, NotFound
 from hpo_mongo.history import Outcomes
-from hpo_mongo.history.outcomes import Floats, Rows
+from hpo_mongo.history.outcomes import Floats, Mask, Rows
 from hpo_mongo.space import ParameterInfo
 
 MAX_POINTS = 1500
@@ -25,6 +25,7 @@ MAX_POINTS = 1500
 _RANKED = ("status", "loss", "losses", "constraints")
 _OUTCOME_FIELDS = ("state", *(f"result.{name}" for name in _RANKED), "misc.space", "misc.run.config")
 _BEST_KEPT = 50
+_CURVES_COMPARED = 50
 
 
 def thinned(rows: Rows, limit: int) -> Rows:
@@ -87,11 +88,13 @@ def _column(label: str, points: Sequence[dict[str, Any]], info: ParameterInfo | 
 
 @dataclass(frozen=True)
 class Points:
-    """Successful trials with a finite loss, in order."""
+    """Successful and pruned trials with a finite loss, in order."""
 
     rows: Rows
     tids: list[Any]
     loss: Floats
+    """For a pruned trial, an estimate of where it would have ended."""
+    pruned: Mask
     columns: dict[str, Column]
     """Those that are active in any of them."""
 
@@ -148,20 +151,37 @@ class Sample:
 
     @cached_property
     def points(self) -> Points:
-        """All of them or else a sample, which keeps the best."""
+        """All of them or else a sample, which keeps the best.
+
+        Pruned trials count, because those that finished are the ones in which what matters most was set well.
+        """
         outcomes, experiment = self.outcomes, self.source.experiment
-        rows = np.flatnonzero(outcomes.ok & np.isfinite(outcomes.loss))
-        if not len(rows):
+        finished, pruned = (np.flatnonzero(it & np.isfinite(outcomes.loss)) for it in (outcomes.ok, outcomes.pruned))
+        if not len(finished):
             raise NotFound("No trial has succeeded yet.")
-        kept = [thinned(rows, MAX_POINTS), self.best_of(rows, _BEST_KEPT), self.incumbents[0][-_BEST_KEPT:]]
-        rows = np.unique(np.concatenate(kept))
+        best = self.best_of(finished, _BEST_KEPT), self.incumbents[0][-_BEST_KEPT:]
+        rows = np.unique(np.concatenate([thinned(np.sort(np.append(finished, pruned)), MAX_POINTS), *best]))
+        loss, is_pruned = outcomes.loss[rows], outcomes.pruned[rows]
+        if is_pruned.any():
+            loss[is_pruned] = self._projected(rows[is_pruned], finished)
         docs = self.docs(rows, POINT_FIELDS)
         named = [tables.named_params(experiment, doc) for doc in docs]
         infos = experiment.description.by_label if experiment.description else {}
         seen = dict.fromkeys(label for point in named for label in point)
         columns = (_column(label, named, infos.get(label)) for label in {**infos, **seen} if label in seen)
         by_label = {column.label: column for column in columns if column.active.any()}
-        return Points(rows, [doc["tid"] for doc in docs], outcomes.loss[rows], by_label)
+        return Points(rows, [doc["tid"] for doc in docs], loss, is_pruned, by_label)
+
+    def _projected(self, pruned: Rows, finished: Rows) -> Floats:
+        """Each loss, less what finished trials typically gained from that step on, and never beating the best."""
+        loss, steps, gains = self.outcomes.loss, self.outcomes.step[pruned], []
+        compared = thinned(finished, _CURVES_COMPARED)
+        for row, doc in zip(compared, self.docs(compared, ["curve"]), strict=True):
+            curve = np.array(doc.get("curve") or (), dtype=float).reshape(-1, 2)
+            if len(curve := curve[np.isfinite(curve).all(axis=1)]):
+                gains.append(np.interp(steps, *curve.T) - loss[row])
+        projected: Floats = np.maximum(loss[pruned] - (np.median(gains, axis=0) if gains else 0), loss[finished].min())
+        return projected
 
     @cached_property
     def importances(self) -> dict[str, float]:

@@ -110,7 +110,8 @@ def _experiment(reader: Reader, tally: Tally, pool: Pool, thorough: bool) -> Doc
     row["state"] = _state(row, is_active and reader.store.shared, bool(tally.record.get("paused")), left)
     row["trials_per_second"] = rate = _rate(latest, pool.now if row["state"] == "running" else None)
     to_run = left if drivers else sum(tally.states[state] for state in OPEN_STATES)
-    if rate and row["state"] == "running" and to_run is not None:
+    # Trials that were asked for come back whenever someone tells them.
+    if rate and row["state"] == "running" and to_run and (situation.n_queued or situation.held or drivers):
         row["seconds_left"] = to_run / rate
     return row
 

@@ -81,8 +81,10 @@ def span(seconds: float | None) -> str:
     """A length of time in at most two units."""
     if not isinstance(seconds, int | float) or not math.isfinite(seconds):
         return ""
+    if seconds < 0.9995:
+        return "<1 ms" if seconds < 0.001 else f"{1000 * seconds:.0f} ms"
     if seconds < 60:
-        return f"{max(seconds, 0):.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
     place = next(i for i, (_, size) in enumerate(_UNITS) if seconds >= size)
     (unit, size), (lesser_unit, lesser) = _UNITS[place : place + 2]
     rest = int(seconds % size // lesser)

@@ -17,7 +17,7 @@ from hpo_mongo.cli import options, output
 @options.file
 @options.as_json
 def best(mongo: str | None, exp_key: str | None, file: Path | None, as_json: bool) -> None:
-    """The best trial's loss, and its parameters as the objective got them."""
+    """The best trial's loss and decoded parameters."""
     found = describe_best(options.open_source(mongo, exp_key, file))
     lines = [f"tid: {found['tid']}", f"loss: {found['loss']!r}"]
     if found["runs"] > 1:

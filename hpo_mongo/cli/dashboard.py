@@ -32,7 +32,7 @@ def dashboard(
     port: int,
     token: str | None,
 ) -> None:
-    """Serve a live, read-only view of a database or of a saved Trials FILE."""
+    """Serve a live view in the browser. It only reads: a database, or a saved Trials FILE."""
     with options.needing_extra("dashboard"):
         from hpo_mongo.dashboard import access, app, serving
 

@@ -19,7 +19,7 @@ from hpo_mongo.storage import archive
 @click.option("--output", "-o", "path", type=options.NEW_FILE, help="The same as FILE.  [default: standard output]")
 @options.as_json
 def dump(file: Path | None, mongo: str | None, exp_key: str | None, path: Path | None, as_json: bool) -> None:
-    """Write a whole experiment, with its code and attachments, to a file."""
+    """Write a whole experiment to a file. Its code and attachments go with it."""
     path = file or path or Path("-")
     reader = options.open_database(mongo)
     source = Source(reader, choose(reader, exp_key))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -86,6 +87,8 @@ def writing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with draft.open(mode, **text) as stream:
+            if path.exists():
+                shutil.copymode(path, draft)  # a private file stays private
             yield stream
         draft.replace(path)
     finally:

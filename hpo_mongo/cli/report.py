@@ -16,7 +16,7 @@ from hpo_mongo.cli import options, output
 @options.file
 @click.option("--output", "-o", "path", type=options.NEW_FILE, default="report.html", show_default=True)
 def report(saved: Path | None, mongo: str | None, exp_key: str | None, file: Path | None, path: Path) -> None:
-    """Write the dashboard's view of an experiment, or of a saved Trials FILE, as one HTML file."""
+    """Write the dashboard's view as one HTML file. It shows an experiment, or a saved Trials FILE."""
     with options.needing_extra("dashboard"):
         from hpo_mongo.dashboard.report import render_report
 

@@ -50,6 +50,7 @@ def _look(reader: Reader, exp_key: str | None) -> dict[str, Any]:
 def _show_frame(reader: Reader, exp_key: str | None, as_json: bool) -> None:
     """A watch outlasts an outage, and may start before its experiment does."""
     try:
+        reader.check()
         found = _look(reader, exp_key)
     except (DatabaseError, NotFound) as error:
         found = {"error": str(error)}

@@ -67,7 +67,8 @@ def _table(rows: list[Record], labels: list[str], sorted_by: tuple[str, ...]) ->
     labels = labels[:_MAX_LABELS]
     if sorted_by[:1] == ("misc",) and sorted_by[-1] not in labels:
         labels.append(sorted_by[-1])
-    fields = sorted_by[1:] if sorted_by[:1] == ("result",) else ()
+    by_field = sorted_by[1:] if sorted_by[:1] == ("result",) else ()
+    fields = list(dict.fromkeys(["losses", "constraints", *by_field]))
     cells = (
         [
             *(row["tid"], records.kind_of(row), row["loss"], text.span(row["duration"])),

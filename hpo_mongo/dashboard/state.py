@@ -13,7 +13,6 @@ from hpo_mongo.analysis.source import Source, choose, open_file
 from hpo_mongo.dashboard import panels
 from hpo_mongo.storage.reader import Reader, Tally
 
-_PATIENCE_SECONDS = 8.0
 _SHARE_OF_TIME = 0.1
 _MAX_AGE_SECONDS = 60.0
 _SAMPLES_KEPT = 3
@@ -49,8 +48,7 @@ class State:
 
     def reader(self) -> Reader:
         if not isinstance(self._origin, Path):
-            # A page should say that the database is down, and not wait for it.
-            self._origin.store.give_up_at = time.monotonic() + _PATIENCE_SECONDS
+            self._origin.check()  # a page should say that the database is down, and not wait for it
             return self._origin
         with self._loading:
             changed = self._origin.stat().st_mtime_ns

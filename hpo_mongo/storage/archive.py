@@ -14,6 +14,7 @@ from typing import IO, Any
 import bson
 
 from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.storage.blobs import OF_A_TRIAL
 from hpo_mongo.storage.mongo import MongoStore
 from hpo_mongo.storage.mongo_ledger import MongoLedger
 from hpo_mongo.storage.mongo_reader import MongoReader
@@ -127,6 +128,8 @@ def _restore_files(store: MongoStore, source: Dump, exp_key: Any) -> dict[Any, A
         if run(partial(index.count_documents, {"_id": file_id})):
             file_id = new_ids[file["_id"]] = bson.ObjectId()
         tagged = {**file, "_id": file_id, "exp_key": exp_key, "collection": jobs.name}
+        if "exp_key" not in file and OF_A_TRIAL.match(file.get("filename") or ""):
+            tagged["role"] = "attachment"  # or the key would make it an attachment of the experiment
         # Upserts, so that a retry after a lost reply does no harm.
         run(partial(index.replace_one, {"_id": file_id}, tagged, upsert=True))
         for chunk in source.chunks(number):

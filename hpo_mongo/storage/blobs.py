@@ -18,7 +18,7 @@ from hpo_mongo.storage.results import FIELD_BYTES, PLAIN_BYTES, LazyResult, Pack
 from hpo_mongo.storage.store import Doc, Table
 
 _CHUNK_BYTES = 4_000_000
-_OF_A_TRIAL = re.compile("[0-9a-f]{24}_")
+OF_A_TRIAL = re.compile("[0-9a-f]{24}_")
 """How hyperopt names a trial's attachment, which has no tag and so looks like one of the experiment without a key."""
 
 
@@ -173,7 +173,7 @@ class _ExperimentFiles(_Files):
     def _ids(self) -> dict[str, Any]:
         files = self._blobs.list_files(self._exp_key, {"role": None})
         named = {file["filename"]: file for file in files if file.get("filename") is not None}
-        return {name: file["_id"] for name, file in named.items() if "exp_key" in file or not _OF_A_TRIAL.match(name)}
+        return {name: file["_id"] for name, file in named.items() if "exp_key" in file or not OF_A_TRIAL.match(name)}
 
     def _remove(self, name: str, keep: Any = None) -> list[Doc]:
         older = self._blobs.list_files(self._exp_key, {"role": None, "filename": name, "_id": {"$ne": keep}})

@@ -85,7 +85,11 @@ class Connection:
         self.outages = 0
         self._down = False
         self._longest_call = 0.0 if self.is_mock else _longest_call(jobs.database.client)
-        self._check()
+        try:
+            self.check()
+        except DatabaseError:
+            self.close()
+            raise
 
     def _configured(self, jobs: Collection[Any]) -> Collection[Any]:
         """Whatever the URL asks for, a queue needs fresh reads, acknowledged writes and plain documents."""
@@ -114,12 +118,12 @@ class Connection:
         hosts = ",".join(f"{host}:{port}" for host, port in sorted(self.jobs.database.client.nodes))
         return f"mongodb://{hosts}/{path}"
 
-    def _check(self) -> None:
+    def check(self) -> None:
+        """One short try, which does not wait for an outage to end."""
         try:
             with pymongo.timeout(START_SECONDS):
                 self.jobs.find_one({}, {"_id": 1})
         except errors.PyMongoError as error:
-            self.close()
             raise self._explain(error) from None
 
     def _explain(self, error: errors.PyMongoError) -> DatabaseError:

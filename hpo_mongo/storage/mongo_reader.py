@@ -32,6 +32,17 @@ def _sort_expression(path: tuple[str, ...]) -> Any:
     return {"$let": {"vars": {"pair": {"$arrayElemAt": [found, 0]}}, "in": "$$pair.v"}}
 
 
+def _sort_key(page: Page) -> Any:
+    key = _sort_expression(page.path)
+    if page.path[:2] == ("misc", "vals"):
+        key = {"$arrayElemAt": [key, 0]}
+    for fingerprint, options in page.options.items():
+        index = {"$arrayElemAt": [_sort_expression(page.path), 0]}
+        is_theirs = {"$eq": [{"$ifNull": ["$misc.space", None]}, fingerprint]}
+        key = {"$cond": [is_theirs, {"$arrayElemAt": [{"$literal": list(options)}, {"$trunc": index}]}, key]}
+    return key
+
+
 class MongoReader:
     def __init__(self, store: MongoStore) -> None:
         self.store, self.name = store, store.connection.url
@@ -43,6 +54,13 @@ class MongoReader:
     def _find(self, query: Doc, fields: Sequence[str] | None, **options: Any) -> list[TrialDoc]:
         projection = None if fields is None else dict.fromkeys(["_id", "slot", *fields], 1)
         return self._run(lambda: list(self._jobs.find(query, projection, **options)))
+
+    def check(self) -> None:
+        self.store.connection.check()
+
+    def spaces(self, exp_key: Any) -> set[str | None]:
+        files = self.store.blobs.list_files(exp_key, {"role": "internal", "filename": {"$regex": "^space-"}})
+        return {None, *(file["filename"].removeprefix("space-") for file in files)}
 
     def tallies(self) -> list[Tally]:
         records = self.store.experiments.read({})
@@ -103,9 +121,9 @@ class MongoReader:
         direction = -1 if page.descending else 1
         stages: list[Doc] = [{"$match": query}]
         if page.path:
-            key = _sort_expression(page.path)
-            absent: Doc = {"$in": [{"$ifNull": [key, None]}, [None, math.nan, []]]}
-            stages += [{"$project": {"slot": 1, "absent": absent, "key": {"$cond": [absent, None, key]}}}]
+            absent: Doc = {"$in": ["$key", [None, math.nan, []]]}
+            stages += [{"$project": {"slot": 1, "key": {"$ifNull": [_sort_key(page), None]}}}]
+            stages += [{"$project": {"slot": 1, "absent": absent, "key": {"$cond": [absent, None, "$key"]}}}]
             stages += [{"$sort": {"absent": 1, "key": direction, "slot": 1, "_id": 1}}]
         else:
             stages += [{"$project": {"slot": 1}}, {"$sort": {"slot": direction, "_id": direction}}]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -42,10 +42,15 @@ class Page:
     descending: bool = False
     skip: int = 0
     limit: int | None = None
+    options: Mapping[str | None, Sequence[Any]] = field(default_factory=dict)
+    """If the field is a choice's index: what each index sorts as, by the fingerprint of the trial's space."""
 
 
 class Reader(Protocol):
-    """Selections may name inner fields, as `result.status`. Documents may hold more fields than were asked for."""
+    """Selections may name inner fields, as `result.status`, or be an `$or` of plain ones.
+
+    Documents may hold more fields than were asked for.
+    """
 
     @property
     def store(self) -> Store: ...
@@ -54,7 +59,13 @@ class Reader(Protocol):
     def name(self) -> str:
         """Where the trials are, without any password."""
 
+    def check(self) -> None:
+        """Raise soon if the trials cannot be reached. The other calls wait for an outage to end."""
+
     def tallies(self) -> list[Tally]: ...
+
+    def spaces(self, exp_key: Any) -> set[str | None]:
+        """The fingerprints that its trials may have."""
 
     def experiment(self, tally: Tally) -> Experiment: ...
 
@@ -83,10 +94,18 @@ def _dig(doc: Any, path: Sequence[str]) -> Any:
     return doc
 
 
-def _sort_value(doc: TrialDoc, path: tuple[str, ...]) -> tuple[bool, Any] | None:
-    value: Any = None if path == LOSS and doc["state"] != JOB_STATE_DONE else _dig(doc, path)
+def _is_selected(doc: TrialDoc, where: Selection) -> bool:
+    if "$or" in where:
+        return any(_is_selected(doc, branch) for branch in where["$or"])
+    return matches({name: _dig(doc, name.split(".")) for name in where}, where)
+
+
+def _sort_value(doc: TrialDoc, page: Page) -> tuple[bool, Any] | None:
+    value: Any = None if page.path == LOSS and doc["state"] != JOB_STATE_DONE else _dig(doc, page.path)
     if isinstance(value, list | tuple):
         value = value[0] if value else None
+    if options := page.options.get(doc["misc"].get("space")):
+        value = options[int(value)] if value in range(len(options)) else None
     try:
         number = float(value)
     except (TypeError, ValueError):
@@ -99,6 +118,12 @@ class MemoryReader:
 
     def __init__(self, ledger: Ledger, name: str) -> None:
         self._ledger, self.store, self.name = ledger, ledger.store, name
+
+    def check(self) -> None:
+        """They are always there."""
+
+    def spaces(self, exp_key: Any) -> set[str | None]:
+        return {doc["misc"].get("space") for doc in self._ledger.docs}
 
     def tallies(self) -> list[Tally]:
         docs = self._ledger.docs
@@ -114,14 +139,12 @@ class MemoryReader:
         return len(self.read(exp_key, where, ()))
 
     def read(self, exp_key: Any, where: Selection, fields: Sequence[str] | None) -> list[TrialDoc]:
-        paths = {name: name.split(".") for name in where}
-        docs = self._ledger.docs
-        return [doc for doc in docs if not where or matches({n: _dig(doc, p) for n, p in paths.items()}, where)]
+        return [doc for doc in self._ledger.docs if not where or _is_selected(doc, where)]
 
     def stream(self, exp_key: Any, page: Page, fields: Sequence[str] | None) -> Iterator[TrialDoc]:
         docs = self.read(exp_key, page.where, fields)
         if page.path:
-            keyed = [(_sort_value(doc, page.path), doc) for doc in docs]
+            keyed = [(_sort_value(doc, page), doc) for doc in docs]
             known = sorted(((key, doc) for key, doc in keyed if key), key=lambda p: p[0], reverse=page.descending)
             docs = [doc for _, doc in known] + [doc for key, doc in keyed if key is None]
         elif page.descending:

@@ -15,9 +15,9 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _SPECIAL = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 _NUMERIC = re.compile(r"[+\-\u2212]?[.,]?[0-9][0-9.,'\u2019 \xa0\u202f]*([eE][+\-\u2212]?[0-9]+)?\s*%?")
 _UNSAFE_START = re.compile(r"""[=+\-@'"\[{\x00-\x1f\uff1d\uff0b\uff0d\uff20]""")
-# Where the list separator is a semicolon, a spreadsheet starts a new cell after one.
-_AFTER_SEMICOLON = re.compile(r""";(?='*[\s"]*[=+\-@])""")
-_GUARDED_SEMICOLON = re.compile(r""";'(?='*[\s"]*[=+\-@])""")
+# A spreadsheet that expects another delimiter ignores our quotes, and starts a new cell after any of these.
+_AFTER_BREAK = re.compile(r"""([;\t\r\n])(?='*[ "]*[=+\-@])""")
+_GUARDED_BREAK = re.compile(r"""([;\t\r\n])'(?='*[ "]*[=+\-@])""")
 _GROUPED = r"[1-9][0-9]{{0,2}}(?:[{marks}'\u2019 \xa0\u202f][0-9]{{3}})+"
 _FORMS = {
     mark: re.compile(
@@ -30,19 +30,19 @@ _FORMS = {
 def to_cell(value: Any) -> str:
     """`value` is in JSON's types. An apostrophe marks text that would be read as something else."""
     if isinstance(value, list | dict):
-        return _AFTER_SEMICOLON.sub(";'", json.dumps(value))
+        return _AFTER_BREAK.sub(r"\1'", json.dumps(value))
     if not isinstance(value, str):
         return repr(value)
     if value in NON_FINITE:
         return repr(NON_FINITE[value])
-    text = _AFTER_SEMICOLON.sub(";'", value.encode(errors="backslashreplace").decode())
+    text = _AFTER_BREAK.sub(r"\1'", value.encode(errors="backslashreplace").decode())
     is_typed = text.casefold() in _WORDS or _SPECIAL.fullmatch(text) or _NUMERIC.fullmatch(text)
     return _GUARD + text if not text or text != text.strip() or is_typed or _UNSAFE_START.match(text) else text
 
 
 def text_of(cell: str) -> str:
     """A cell read as text, whatever it looks like."""
-    return _GUARDED_SEMICOLON.sub(";", cell[1:] if cell.startswith(_GUARD) else cell.strip())
+    return _GUARDED_BREAK.sub(r"\1", cell[1:] if cell.startswith(_GUARD) else cell.strip())
 
 
 def from_cell(cell: str, decimal: str) -> Any:

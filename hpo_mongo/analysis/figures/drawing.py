@@ -54,16 +54,24 @@ def markers(x: Any, y: Any, tids: Sequence[Any], notes: Sequence[str], **marker:
     }
 
 
-def axis(title: str, log: bool = False, **options: Any) -> Part:
-    look = {"zeroline": False, "automargin": True, "exponentformat": "power", "type": "log" if log else "linear"}
-    return {"title": {"text": title, "standoff": 8}, **look, **options}
+def axis(title: str, **options: Any) -> Part:
+    look = {"zeroline": False, "automargin": True, "exponentformat": "e", "type": "linear"}
+    return {"title": {"text": title, "standoff": 8, "font": {"size": 12}}, **look, **options}
+
+
+def log_axis(title: str, values: Floats) -> Part:
+    """Asking for about a tick a decade keeps plotly from crowding in the multiples of 2 and 5."""
+    decades = np.log10(np.nanmax(values)) - np.log10(np.nanmin(values))
+    return axis(title, type="log", tickformat="~g", nticks=int(np.clip(round(1.3 * decades), 3, 6)))
 
 
 def loss_axis(losses: Floats, title: str = "loss") -> Part:
     """A few diverged trials may lie off the axis, which a double click undoes."""
     losses = losses[np.isfinite(losses)]
-    if spans_decades(losses) or len(losses) < 10:
-        return axis(title, spans_decades(losses))
+    if spans_decades(losses):
+        return log_axis(title, losses)
+    if len(losses) < 10:
+        return axis(title)
     low, usual = float(losses.min()), float(np.quantile(losses, 0.9, method="lower"))
     reach = usual - low
     if reach and losses.max() > usual + 20 * reach:
@@ -79,13 +87,17 @@ def option_ticks(column: Column) -> tuple[list[int], list[str]]:
 
 def parameter_axis(column: Column) -> Part:
     if column.options is None:
-        return axis(words(column.label), column.log)
+        return log_axis(words(column.label), column.values) if column.log else axis(words(column.label))
     positions, names = option_ticks(column)
     return axis(words(column.label), tickvals=positions, ticktext=names, range=[-0.5, len(column.options) - 0.5])
 
 
 def value_note(column: Column, value: float) -> str:
     return f"{words(column.label)} = {words(value if column.options is None else column.options[int(value)], 60)}"
+
+
+def loss_note(points: Points, i: int) -> str:
+    return f"pruned, heading for about {points.loss[i]:.3g}" if points.pruned[i] else f"loss {points.loss[i]:.6g}"
 
 
 def spread(column: Column) -> Floats:
@@ -103,8 +115,14 @@ def loss_ranks(points: Points) -> Floats:
 def colour_axis(title: str, values: Floats) -> Part:
     """For colours that are ranks of `values`."""
     ticks = np.linspace(0, 1, 5)
-    names = [f"{value:.4g}" for value in np.quantile(values, ticks, method="nearest")]
-    bar = {"title": {"text": title}, "tickvals": ticks.tolist(), "ticktext": names, "thickness": 10, "outlinewidth": 0}
+    names = [f"{value:.3g}" for value in np.quantile(values, ticks, method="nearest")]
+    bar = {
+        "title": {"text": title, "font": {"size": 12}},
+        "tickvals": ticks.tolist(),
+        "ticktext": names,
+        "thickness": 10,
+        "outlinewidth": 0,
+    }
     return {"colorscale": GOOD_TO_BAD, "cmin": 0, "cmax": 1, "colorbar": bar | {"lenmode": "pixels", "len": 220}}
 
 

@@ -33,20 +33,20 @@ def _line(name: str, x: Floats, y: Floats, colour: str, width: float, **line: st
 
 
 def history(sample: Sample) -> Figure:
-    outcomes, rows = sample.outcomes, sample.points.rows
+    outcomes, points = sample.outcomes, sample.points
+    rows = points.rows[~points.pruned]
     feasible = outcomes.violation[rows] == 0
     groups: dict[str, tuple[Rows, Part]] = {
-        "pruned": (thinned(np.flatnonzero(outcomes.pruned), MAX_POINTS // 2), {"color": GREY, "opacity": 0.5}),
+        "pruned": (points.rows[points.pruned], {"color": GREY, "opacity": 0.5}),
         "infeasible": (rows[~feasible], {"color": RED, "symbol": "circle-open"}),
-        "trials": (rows[feasible], {"color": BLUE, "opacity": 0.55}),
+        "finished": (rows[feasible], {"color": BLUE, "opacity": 0.7}),
     }
-    data = []
+    data, tids = [], dict(zip(points.rows, points.tids, strict=True))
     for name, (group, look) in groups.items():
         if len(group):
             notes = [f"loss {loss:.6g}" for loss in outcomes.loss[group]]
-            data.append(
-                drawing.markers(group, outcomes.loss[group], sample.tids(group), notes, **look) | {"name": name}
-            )
+            dots = drawing.markers(group, outcomes.loss[group], [tids[row] for row in group], notes, **look)
+            data.append(dots | {"name": name})
     at, best = sample.incumbents
     if len(at):
         kept = np.union1d(thinned(np.arange(len(at)), MAX_POINTS), [0, len(at) - 1])

@@ -12,8 +12,8 @@ from hpo_mongo.analysis.figures.drawing import Figure, Part
 from hpo_mongo.analysis.sample import Column, Points, Sample
 from hpo_mongo.history.outcomes import Floats
 
-_ACROSS = 3
-_PANEL_HEIGHT = 250
+_ACROSS = 4
+_PANEL_HEIGHT = 230
 _GAP_PIXELS = 72
 _MAX_BARS = 20
 
@@ -27,7 +27,7 @@ def over_time(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
         (_dots(points, column, order, drawing.spread(column), colours), trials, drawing.parameter_axis(column))
         for column in columns
     ]
-    return _grid(panels, coloraxis=drawing.colour_axis("loss", points.loss))
+    return _grid(panels, points, coloraxis=drawing.colour_axis("loss", points.loss))
 
 
 def against_loss(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
@@ -38,23 +38,25 @@ def against_loss(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
         for column in columns
     ]
     scale = drawing.colour_axis("", points.loss)
-    scale["colorscale"] = [[0, "#2563eb"], [1, "#b6c6dc"]]
+    scale["colorscale"] = [[0, drawing.BLUE], [1, drawing.GREY]]
     scale["colorbar"] |= {"tickvals": [0, 1], "ticktext": ["latest", "first"]}
-    return _grid(panels, coloraxis=scale)
+    return _grid(panels, points, coloraxis=scale)
 
 
 def _dots(points: Points, column: Column, x: Floats, y: Floats, colours: Floats) -> Part:
     on = np.flatnonzero(column.active)
-    notes = [f"{drawing.value_note(column, column.values[i])}<br>loss {points.loss[i]:.6g}" for i in on]
-    look = {"color": colours[on].round(3).tolist(), "coloraxis": "coloraxis"}
+    notes = [f"{drawing.value_note(column, column.values[i])}<br>{drawing.loss_note(points, i)}" for i in on]
+    look: Part = {"color": colours[on].round(3).tolist(), "coloraxis": "coloraxis"}
+    if points.pruned.any():
+        look["symbol"] = np.where(points.pruned[on], "circle-open", "circle").tolist()
     dots = drawing.markers(x[on], y[on], [points.tids[i] for i in on], notes, **look)
     return dots | {"name": drawing.words(column.label)}
 
 
-def _grid(panels: list[tuple[Part, Part, Part]], **layout: Any) -> Figure:
+def _grid(panels: list[tuple[Part, Part, Part]], points: Points, **layout: Any) -> Figure:
     """Panels are a trace with its two axes."""
-    across = 2 if len(panels) == 4 else min(len(panels), _ACROSS)
-    down = -(-len(panels) // across)
+    down = -(-len(panels) // _ACROSS)
+    across = -(-len(panels) // down)
     data = []
     for i, (trace, x, y) in enumerate(panels):
         suffix = str(i + 1) if i else ""
@@ -62,6 +64,9 @@ def _grid(panels: list[tuple[Part, Part, Part]], **layout: Any) -> Figure:
         layout[f"xaxis{suffix}"] = x | {"domain": _cell(i % across, across, 0.075), "anchor": f"y{suffix}"}
         rise = _cell(down - 1 - i // across, down, _GAP_PIXELS / (_PANEL_HEIGHT * down))
         layout[f"yaxis{suffix}"] = y | {"domain": rise, "anchor": f"x{suffix}"}
+    if points.pruned.any():
+        place = {"xref": "paper", "yref": "paper", "x": 0, "y": 1, "yanchor": "bottom", "yshift": 8, "showarrow": False}
+        layout["annotations"] = [{"text": "○ pruned, with the loss that it was heading for", **place}]
     return drawing.figure(data, _PANEL_HEIGHT * down + 50, showlegend=False, **layout)
 
 
@@ -80,13 +85,18 @@ def importance(sample: Sample) -> Figure:
         "y": positions,
         "marker": {"color": drawing.BLUE},
     }
-    bars |= {"text": [f"{share:.0%}" for share in shares], "textposition": "outside", "hoverinfo": "skip", "width": 0.6}
+    bars |= {
+        "text": [f"{share:.0%}" for share in shares],
+        "textposition": "outside",
+        "hoverinfo": "skip",
+        "width": min(0.6, 0.12 * len(labels)),
+    }
     names = [drawing.words(label) for label in labels]
     return drawing.figure(
         [bars],
         max(340, 22 * len(labels) + 86),
         xaxis=drawing.axis("share of the variation in loss", tickformat=".0%", range=[0, 1.15 * shares[0]]),
         yaxis=drawing.axis(
-            "", tickvals=positions, ticktext=names, autorange="reversed", showgrid=False, ticklabelstandoff=6
+            "", tickvals=positions, ticktext=names, range=[len(labels) - 0.5, -0.5], showgrid=False, ticklabelstandoff=6
         ),
     )

@@ -19,8 +19,9 @@ _BANDS = (
     (0.6, "worst 40%", "#f97316", 0.16),
     (0.3, "next 30%", "#f6c945", 0.25),
     (0.1, "next 20%", "#22b8cf", 0.35),
-    (0.0, "best 10%", "#2563eb", 0.8),
+    (0.0, "best 10%", drawing.BLUE, 0.8),
 )
+_PRUNED_BAND = (1.0, "pruned", drawing.GREY, 0.16)
 _GRID = 40
 _NEIGHBOURS = 6
 _MIN_SHARED = 4
@@ -29,15 +30,18 @@ _MIN_SHARED = 4
 def parallel_coordinates(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
     """Drawn as lines, since plotly's own kind needs WebGL and cannot leave an inactive parameter out."""
     points = sample.points
-    columns = [*drawing.chosen(sample, labels), Column("loss", points.loss, None, spans_decades(points.loss))]
+    # Lines break at conditional parameters. With those first, the rest of each line runs through to its loss.
+    columns = sorted(drawing.chosen(sample, labels), key=lambda column: labels is not None or column.active.all())
+    columns.append(Column("loss", points.loss, None, spans_decades(points.loss)))
     ranks, heights = drawing.loss_ranks(points), np.column_stack([c.to_unit(c.values) for c in columns])
     lines = np.union1d(thinned(np.arange(len(ranks)), _MAX_LINES), np.argsort(ranks)[:10])
-    data, above = [], np.inf
-    for start, name, colour, opacity in _BANDS:
-        band, above = [i for i in lines if start <= ranks[i] < above], start
-        if band:
+    bands = np.where(points.pruned, 0, 1 + sum(ranks < start for start, *_ in _BANDS))
+    data, sparseness = [], np.clip(np.sqrt(200 / len(lines)), 1, 2.5)
+    for number, (_, name, colour, opacity) in enumerate([_PRUNED_BAND, *_BANDS]):
+        if len(band := lines[bands[lines] == number]):
             trace = _paths(heights[band], [points.tids[i] for i in band])
-            data.append(trace | {"name": name, "line": {"color": colour, "width": 1}, "opacity": opacity})
+            look = {"line": {"color": colour, "width": 1.2}, "opacity": min(0.9, float(sparseness * opacity))}
+            data.append(trace | look | {"name": name})
     positions = list(range(len(columns)))
     names = [drawing.words(column.label, 20) for column in columns]
     result = drawing.figure(
@@ -123,10 +127,15 @@ def contour(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
     else:
         surface |= {"type": "heatmap"}
     notes = [
-        "<br>".join([*(drawing.value_note(c, c.values[i]) for c in (first, second)), f"loss {points.loss[i]:.6g}"])
+        "<br>".join([*(drawing.value_note(c, c.values[i]) for c in (first, second)), drawing.loss_note(points, i)])
         for i in on
     ]
-    look = {"color": "#0f172a", "size": 4, "opacity": 0.6, "line": {"color": "#ffffff", "width": 0.5}}
+    look = {
+        "color": "#0f172a",
+        "size": 5 if len(on) < 400 else 3,
+        "opacity": 0.6,
+        "line": {"color": "#ffffff", "width": 0.5},
+    }
     dots = drawing.markers(
         drawing.spread(first)[on], drawing.spread(second)[on], [points.tids[i] for i in on], notes, **look
     )

@@ -19,7 +19,8 @@ from hpo_mongo.storage.reader import Page
 MAX_TRIALS = 1000
 _MAX_NAMED = 30
 _FIELDS = ("tid", "state", "result.status", "misc.tid", "owner", "book_time", "refresh_time", "heartbeat", "attempts")
-_COLOURS = {"ok": BLUE, "pruned": GREY, "running": TEAL, "retried": AMBER, "fail": "#f9a8d4", "error": RED}
+_SHARED = ("y", "legendgroup", "customdata", "hovertext", "hoverinfo")
+_COLOURS = {"ok": BLUE, "pruned": GREY, "running": TEAL, "retried": AMBER, "fail": "#ec4899", "error": RED}
 
 
 class _Bar(NamedTuple):
@@ -44,6 +45,8 @@ def timeline(sample: Sample) -> Figure:
     for bar, lane in zip(bars, lanes, strict=True):
         by_kind[bar.kind].append((bar, lane))
     data = [_trace(kind, by_kind[kind]) for kind in dict.fromkeys([*_COLOURS, *by_kind]) if kind in by_kind]
+    if retried := by_kind.get("retried"):
+        data.append(_crosses(retried))
     ticks = list(names.items())[:: -(-len(names) // _MAX_NAMED)]
     owners: Part = {"tickvals": [lane for lane, _ in ticks], "ticktext": [drawing.words(name) for _, name in ticks]}
     title = "time (UTC)" + (f", for the last {MAX_TRIALS:,} trials" if source.tally.total > MAX_TRIALS else "")
@@ -51,7 +54,7 @@ def timeline(sample: Sample) -> Figure:
         data,
         min(700, max(220, 26 * (max(lanes) + 1) + 110)),
         xaxis=drawing.axis(title, type="date"),
-        yaxis=drawing.axis("", autorange="reversed", showgrid=False, ticklabelstandoff=6, **owners),
+        yaxis=drawing.axis("", range=[max(lanes) + 0.6, -0.6], showgrid=False, ticklabelstandoff=6, **owners),
         barmode="overlay",
         showlegend=True,
     )
@@ -91,6 +94,14 @@ def _lanes(bars: list[_Bar]) -> tuple[list[int], dict[int, str]]:
     return lanes, names
 
 
+def _crosses(retried: list[tuple[_Bar, int]]) -> Part:
+    """A lost attempt ends at its last heartbeat, so its bar may have no length at all."""
+    trace = {key: value for key, value in _trace("retried", retried).items() if key in _SHARED}
+    marker = {"symbol": "x", "size": 9, "color": AMBER}
+    ends = [bar.end.isoformat() for bar, _ in retried]
+    return trace | {"type": "scatter", "mode": "markers", "x": ends, "marker": marker, "showlegend": False}
+
+
 def _trace(kind: str, placed: list[tuple[_Bar, int]]) -> Part:
     bars = [bar for bar, _ in placed]
     lengths = [bar.end - bar.start for bar in bars]
@@ -98,6 +109,8 @@ def _trace(kind: str, placed: list[tuple[_Bar, int]]) -> Part:
         f"trial {drawing.words(bar.tid)}, {text.span(length.total_seconds())}<br>{drawing.words(bar.note, 80)}"
         for bar, length in zip(bars, lengths, strict=True)
     ]
+    colour = _COLOURS.get(kind, GREY)
+    red, green, blue = bytes.fromhex(colour[1:])
     return {
         "type": "bar",
         "orientation": "h",
@@ -106,7 +119,9 @@ def _trace(kind: str, placed: list[tuple[_Bar, int]]) -> Part:
         "x": [max(length / timedelta(milliseconds=1), 0.5) for length in lengths],
         "y": [lane for _, lane in placed],
         "width": 0.7,
-        "marker": {"color": _COLOURS.get(kind, GREY), "line": {"width": 0.4, "color": "rgba(255,255,255,0.55)"}},
+        "legendgroup": kind,
+        # The outline tells neighbours apart, and keeps in sight a trial that is shorter than a pixel.
+        "marker": {"color": f"rgba({red},{green},{blue},0.55)", "line": {"width": 0.8, "color": colour}},
         "customdata": [text.plain(bar.tid) for bar in bars],
         "hovertext": notes,
         "hoverinfo": "text",

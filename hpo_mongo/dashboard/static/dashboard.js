@@ -26,7 +26,7 @@
     for (const [name, axis] of Object.entries(result)) {
       if (/^[xy]axis\d*$/.test(name)) axis.gridcolor = card.borderTopColor;
     }
-    for (const label of result.annotations ?? []) {
+    for (const label of (result.annotations ?? []).filter((it) => it.bgcolor)) {
       label.bgcolor = card.backgroundColor.replace("rgb(", "rgba(").replace(")", ", 0.75)");
       label.font.color = card.color;
     }
