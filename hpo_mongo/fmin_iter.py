@@ -14,13 +14,15 @@ from hpo_mongo.base import Trials
 from hpo_mongo.domain import Domain
 from hpo_mongo.driver import Settings
 from hpo_mongo.driver.opening import open_experiment
+from hpo_mongo.driver.proposer import Proposer
+from hpo_mongo.execution.objective import Limits, publish
 
 
 @dataclass(eq=False)
 class FMinIter:
-    """Each step is one run of `fmin`'s loop, so it waits for its trials, wherever they run.
+    """Each step is one run of `fmin`'s loop. `asynchronous` and `poll_interval_secs` do nothing.
 
-    The trials decide that, and the driver how often it looks, so `asynchronous` and `poll_interval_secs` do nothing.
+    The kind of `trials` decides where trials run, and the driver decides how often it looks.
     """
 
     algo: Callable[..., Any]
@@ -46,8 +48,11 @@ class FMinIter:
         self._stopped_early = False
 
     def run(self, N: int, block_until_done: bool = True) -> None:
-        """Run what is queued, and `N` new trials."""
-        self._advance(N)
+        """Run what is queued, and `N` new trials. In MongoDB, `block_until_done=False` only queues them."""
+        if block_until_done or not self.trials._ledger.store.shared:
+            self._advance(N)
+        else:
+            self._queue(N)
 
     def serial_evaluate(self, N: int = -1) -> None:
         """Run what is queued or, with a positive `N`, stop after that many."""
@@ -72,6 +77,15 @@ class FMinIter:
         if stalled or self._stopped_early or len(self.trials) >= self.max_evals:
             raise StopIteration
         return self.trials
+
+    def _queue(self, n: int) -> None:
+        ledger, seed = self.trials._ledger, Settings(self.algo, rstate=self.rstate).draw_seed()
+        tags = {"objective": publish(ledger.store, ledger.exp_key, self.domain, Limits())}
+        open_experiment(ledger, self.domain)
+        proposer = Proposer(self.trials, ledger, self.domain, self.algo, seed, tags)
+        while n > 0 and not proposer.exhausted:
+            ledger.sync()
+            n -= len(proposer.propose(n))
 
     def _advance(self, new: int, most: int = -1) -> None:
         ledger = self.trials._ledger

@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from hpo_mongo.exceptions import BadSearchSpace, SpaceWarning
 from hpo_mongo.pyll import Apply, Literal, as_apply
 from hpo_mongo.pyll.graph import Choice, apply
@@ -29,7 +31,7 @@ def choice(label: str, options: Iterable[Any]) -> Apply:
 def pchoice(label: str, p_options: Iterable[tuple[builtins.float, Any]]) -> Apply:
     """One of the options of (probability, option) pairs."""
     pairs = _listed(label, p_options)
-    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+    if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs):
         raise BadSearchSpace(f"{label!r}: pchoice takes (probability, option) pairs")
     odds, branches = zip(*pairs, strict=True)
     return Choice("switch", [_labelled(label, "categorical", odds), *as_apply(branches).pos_args], pure=True)

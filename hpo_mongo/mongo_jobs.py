@@ -13,10 +13,21 @@ from hpo_mongo.storage.mongo_ledger import MongoLedger
 
 
 class MongoJobs:
-    """The database behind a `MongoTrials`: its `jobs` collection, `db` and `gfs`."""
+    """The database behind a `MongoTrials`: its `jobs` collection, `db` and `gfs`.
 
-    def __init__(self, target: Any = None) -> None:
-        self.store = MongoStore(target)
+    It takes a URL or a collection, or hyperopt's six arguments, of which `jobs` implies the others.
+    """
+
+    def __init__(
+        self,
+        db: Any = None,
+        jobs: Any = None,
+        gfs: Any = None,
+        conn: Any = None,
+        tunnel: Any = None,
+        config_name: str | None = None,
+    ) -> None:
+        self.store = MongoStore(db if jobs is None else jobs)
         self.jobs = self.collection = self.store.connection.jobs
         self.db, self.gfs = self.jobs.database, self.store.blobs.files
         self.conn = self.db.client

@@ -11,7 +11,11 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 from hpo_mongo.base import Trials
-from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, Result, TrialDoc
+from hpo_mongo.documents import DEFAULT_CMD, Result, TrialDoc
+from hpo_mongo.documents import JOB_STATE_DONE as JOB_STATE_DONE
+from hpo_mongo.documents import JOB_STATE_ERROR as JOB_STATE_ERROR
+from hpo_mongo.documents import JOB_STATE_NEW as JOB_STATE_NEW
+from hpo_mongo.documents import JOB_STATE_RUNNING as JOB_STATE_RUNNING
 from hpo_mongo.domain import Ctrl
 from hpo_mongo.exceptions import DatabaseError, InvalidArgument, InvalidTrial
 from hpo_mongo.exceptions import ReserveTimeout as ReserveTimeout

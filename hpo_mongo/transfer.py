@@ -27,11 +27,10 @@ def copy_trials(source: Any, target: Trials | None = None) -> Trials:
     """Add a whole history to `target`, by default a new `Trials`, and return that.
 
     `source` is a `Trials`, ours or hyperopt's, or a `MongoTrials`, and is not changed. Errors, attachments, large
-    results and the descriptions of spaces come along. If any tid is taken, the copies are all numbered anew.
+    results and the descriptions of spaces come along. Trials that the target already holds are left out.
+    If any tid is taken, the copies are all numbered anew.
     """
     source, target = _readable(source), Trials() if target is None else taken_over(target)
-    if source._ledger.store is target._ledger.store and source.exp_key == target.exp_key:
-        raise InvalidArgument("The source and the target are the same experiment.")
     source.refresh()
     target.refresh()
     moving.copy(source._ledger, target._ledger)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, TrialDoc, set_tid
+from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, TrialDoc, origin_of, set_tid
 from hpo_mongo.storage import snapshot
 from hpo_mongo.storage.experiment import recently_described
 from hpo_mongo.storage.ledger import Ledger
@@ -53,20 +53,26 @@ def _keep_spaces(ledger: Ledger, docs: Sequence[TrialDoc]) -> None:
 
 
 def copy(source: Ledger, target: Ledger) -> None:
-    """Add all of `source` to `target`. Trials keep their tids, unless the target has those already."""
+    """Add the trials that `target` lacks. They keep their tids, unless the target has those already."""
     source.experiment.keep_graph()
     for name, data in snapshot.spaces(source, source.docs).items():
         target.store.blobs.save(target.exp_key, name, data)
     record = {**source.experiment.record, "space": source.experiment.fingerprint}
     if record["space"] is not None and target.experiment.fingerprint is None:
         target.experiment.update(**{key: record[key] for key in _RECORD_FIELDS if key in record})
-    originals = list(source.docs)
+    held = set(map(_mark, target.docs))
+    originals = [doc for doc in source.docs if _mark(doc) not in held]
     docs = [detached(doc, target.exp_key) for doc in originals]
     _renumber(docs, target)
     target.insert(docs)
     for position, name, value in _attachments(source, originals):
         target.store.blobs.attachments(target.exp_key, None if position is None else docs[position])[name] = value
     target.reload()
+
+
+def _mark(doc: TrialDoc) -> tuple[Any, ...]:
+    """What a trial and its copies share, whatever their tids."""
+    return doc["book_time"], str(doc["result"].get("loss")), frozenset(origin_of(doc)["vals"].items())
 
 
 def _renumber(docs: Sequence[TrialDoc], target: Ledger) -> None:
