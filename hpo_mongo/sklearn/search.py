@@ -19,7 +19,7 @@ from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import get_tags, indexable
 
 from hpo_mongo.base import Trials
-from hpo_mongo.documents import JOB_STATE_DONE, Result, TrialDoc
+from hpo_mongo.documents import JOB_STATE_DONE, JOB_STATE_NEW, Result, TrialDoc
 from hpo_mongo.exceptions import AllTrialsFailed, InvalidArgument, ObjectiveFailed
 from hpo_mongo.fmin import fmin
 from hpo_mongo.mongoexp import MongoTrials
@@ -90,6 +90,7 @@ class HyperoptSearchCV(BaseSearchCV):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags.allow_nan = inner.input_tags.allow_nan
+        tags.target_tags.multi_output = inner.target_tags.multi_output
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -131,7 +132,9 @@ class HyperoptSearchCV(BaseSearchCV):  # type: ignore[misc]
         task = identity((data, self.estimator, self.scoring, objective.metric, cv))[:12]
         trials.refresh()
         record = trials._ledger.experiment.record
-        if not self.warm_start and trials._ledger.docs and record.get("task") != task:
+        # Start points that wait belong to no task yet.
+        used = any(doc["state"] != JOB_STATE_NEW or doc.get("objective") for doc in trials._ledger.docs)
+        if not self.warm_start and used and record.get("task") != task:
             trials = trials.view(f"{trials.exp_key}-{task}") if isinstance(trials, MongoTrials) else Trials()
             logger.warning(
                 "The given trials were not made from this data, estimator and scoring, so the search goes into new "
@@ -190,7 +193,7 @@ class HyperoptSearchCV(BaseSearchCV):  # type: ignore[misc]
     def _choose(self) -> None:
         table, scoring = self.cv_results_, self.scoring
         metrics = [key.removeprefix("mean_test_") for key in table if key.startswith("mean_test_")]
-        listed = isinstance(scoring, list | tuple | set | Mapping)
+        listed = isinstance(scoring, list | tuple | Mapping)
         self.multimetric_ = listed or metrics != ["score"]
         if listed:
             named = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
