@@ -18,7 +18,7 @@ from hpo_mongo.documents import (
     vals_of,
 )
 from hpo_mongo.domain import Domain
-from hpo_mongo.storage import lifecycle, presence
+from hpo_mongo.storage import lifecycle, moving, presence
 from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.storage.store import Transition
 
@@ -26,7 +26,7 @@ from hpo_mongo.storage.store import Transition
 def open_experiment(ledger: Ledger, domain: Domain) -> None:
     """Take up the domain's space, recover stranded trials, and write off old errors if all is idle."""
     ledger.prepare()
-    ledger.use(domain.space)
+    moving.carry_over(ledger, domain.space)
     # After the trials were read: a driver registers before it inserts, so none of them is a newcomer's.
     if not presence.live_drivers(ledger.store, ledger.exp_key) and (changes := _tidying(ledger)):
         for change in changes:

@@ -1,20 +1,48 @@
-"""Taking trials from one experiment into another, in either store."""
+"""Taking trials into another experiment, in either store, or into another space."""
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_NEW, TrialDoc, origin_of, set_tid
+from hpo_mongo.documents import DEFAULT_CMD, JOB_STATE_DONE, JOB_STATE_NEW, TrialDoc, origin_of, set_tid, vals_of
 from hpo_mongo.storage import snapshot
 from hpo_mongo.storage.experiment import recently_described
 from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.storage.memory import attachment_key
+from hpo_mongo.storage.store import Transition
+
+if TYPE_CHECKING:
+    from hpo_mongo.space import Space
+
+logger = logging.getLogger(__name__)
 
 # A claim means nothing elsewhere, and the objective stays behind: the next search gives queued trials its own.
 _LOCAL_FIELDS = ("token", "heartbeat", "lease", "worker", "objective", "driver", "probe", "avoid")
 _RECORD_FIELDS = ("space", "graph", "meta_features")
+
+
+def carry_over(ledger: Ledger, space: Space) -> None:
+    """Go on in `space`, and say how many results an edit has put out of the running."""
+    experiment, trials = ledger.experiment, ledger.store.trials
+    is_new = experiment.fingerprint != space.fingerprint
+    ledger.use(space)
+    # hyperopt's trials and hand-made ones name no space. They get this one, so that a later edit is seen as one.
+    nameless = [doc for doc in ledger.ended if "space" not in doc["misc"]]
+    if points := [doc for doc in nameless if experiment.translate(doc) == (vals_of(doc), True)]:
+        for doc in points:
+            trials.apply(Transition(trials.identify(doc), {"misc.space": space.fingerprint}, inc={"version": 1}), ())
+        ledger.reload()
+    done = [doc for doc in ledger.ended if doc["state"] == JOB_STATE_DONE] if is_new else []
+    if outside := sum(not experiment.fits(doc) for doc in done):
+        logger.warning(
+            "%d of the %d earlier results are not points of this space. They count toward max_evals and inform the "
+            "search, but none of them can be the best.",
+            outside,
+            len(done),
+        )
 
 
 def detached(doc: TrialDoc, exp_key: str | None) -> TrialDoc:

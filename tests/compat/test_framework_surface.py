@@ -2,6 +2,7 @@
 
 import pickle
 import types
+from importlib import import_module
 
 import hyperopt
 import matplotlib
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import hpo_mongo
-from hpo_mongo import Ctrl, Domain, FMinIter, MongoTrials, Trials, atpe, auto, fmin, hp, pyll, rand
+from hpo_mongo import Ctrl, Domain, FMinIter, MongoTrials, Trials, atpe, auto, fmin, hp, pyll, rand, rdists
 from hpo_mongo.exceptions import InvalidAnnotatedParameter, InvalidUrl, NotProvided
 from hpo_mongo.graph_viz import dot_hyperparameters
 from hpo_mongo.ipy import IPythonTrials
@@ -144,6 +145,35 @@ def test_mongo_jobs_reads_and_edits_the_collection(mongo_db):
     assert (trials.statuses(), trials.losses()) == (["ok", "suspended"], [0.5, None])
     assert len(jobs) == mongo_db.mine.count_documents({}) == 2
     assert jobs.get_attachment(trials.best_trial, "log") == b"text"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "criteria.EI_empirical(x, 1)",
+        "criteria.EI_gaussian_empirical(1, 4, 2, rng, 9)",
+        "criteria.EI_gaussian(x, 4, 1)",
+        "criteria.logEI_gaussian(1, 4, 30)",
+        "criteria.UCB(x, 4, 2)",
+        "rdists.loguniform_gen(-1, 2).pdf(x)",
+        "rdists.lognorm_gen(1, 2).cdf(x + 3)",
+        "rdists.quniform_gen(1, 5, 2).pmf(x)",
+        "rdists.qloguniform_gen(-1, 1.5, 2).pmf(x)",
+        "rdists.qnormal_gen(1, 2, 2).logpmf(x)",
+        "rdists.qlognormal_gen(0, 1, 2).pmf(x)",
+    ],
+)
+def test_criteria_and_distributions_agree_with_hyperopt(call):
+    name = call.partition(".")[0]
+    ours, theirs = (
+        eval(call, {name: import_module(f"{package}.{name}"), "x": np.arange(-2.0, 7), "rng": np.random.default_rng(0)})
+        for package in ("hpo_mongo", "hyperopt")
+    )
+    np.testing.assert_allclose(ours, theirs)
+
+
+def test_a_rounded_distribution_draws_its_levels():
+    assert set(rdists.quniform_gen(1, 10, 5).rvs(99, random_state=0)) == {0, 5, 10}
 
 
 def test_atpe_is_auto():

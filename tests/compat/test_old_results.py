@@ -45,12 +45,12 @@ def contents(database):
     return {name: (list(database[name].list_indexes()), list(database[name].find())) for name in names}
 
 
-def search(trials, max_evals, **options):
+def search(trials, max_evals, space=SPACE, **options):
     def objective(point):
         return (point["x"] - 1) ** 2 + point["model"].get("depth", 4)
 
-    best = fmin(objective, SPACE, tpe.suggest, max_evals, trials=trials, rstate=0, verbose=False, **options)
-    return objective(space_eval(SPACE, best))
+    best = fmin(objective, space, tpe.suggest, max_evals, trials=trials, rstate=0, verbose=False, **options)
+    return objective(space_eval(space, best))
 
 
 def assert_whole(trials):
@@ -77,6 +77,23 @@ def test_a_saved_file_is_continued_as_trials_save_file(saved):
     assert_whole(trials)
     assert (trials.losses()[:9], len(set(trials.tids))) == (before, 15)
     assert best == min(filter(None, trials.losses()))
+
+
+@pytest.mark.parametrize("store", ["memory", "mongomock"])
+def test_old_trials_keep_their_meaning_when_options_are_reordered_later(saved, store, mock_url, caplog):
+    trials = copy_trials(load_trials(saved), Trials() if store == "memory" else MongoTrials(mock_url))
+    best = search(trials, 9)
+    options = SPACE["model"].pos_args[1:]
+    assert search(trials, 9, {**SPACE, "model": hp.choice("model", options[::-1])}) == best
+    assert trials.best_trial["result"]["loss"] == best
+    assert "earlier results" not in caplog.text
+
+
+def test_old_trials_that_lack_a_label_are_not_the_best_and_the_user_is_told(saved, caplog):
+    trials = load_trials(saved)
+    search(trials, 10, {**SPACE, "new": hp.uniform("new", 0, 1)})
+    assert trials.best_trial is trials.trials[-1]
+    assert "9 of the 9 earlier results" in caplog.text
 
 
 def test_a_saved_file_needs_no_hyperopt(processes):
