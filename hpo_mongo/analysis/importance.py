@@ -34,7 +34,7 @@ def importances(points: Points) -> dict[str, float]:
     # Random values stand in for inactive ones, so that a parameter's absence cannot take its parent's credit.
     x = np.column_stack([np.where(c.active, c.to_unit(c.values), _draw(c, len(loss), rng)) for c in columns])
     trees = int(np.clip(_FIT_BUDGET // x.size, 8, 100))
-    forest = ExtraTreesRegressor(trees, min_samples_leaf=2, random_state=0).fit(x, loss)
+    forest = ExtraTreesRegressor(trees, random_state=0).fit(x, loss)
     effects = _total_effects(forest, columns, x, rng)
     if not effects.any():
         raise NotFound("No parameter has varied yet.")

@@ -52,7 +52,9 @@ def import_(
     parameters = description.by_label if description else None
     try:
         text = _decode(file, encoding)
-        is_jsonl = text.lstrip().startswith("{") if form is None else form == "jsonl"
+        if not text.strip():
+            raise InvalidTable("It is empty.")
+        is_jsonl = reading.is_json(text) if form is None else form == "jsonl"
         rows = reading.read_jsonl(text, parameters) if is_jsonl else reading.read_csv(text, parameters, decimal)
         plan = importing.plan_import(ledger, rows, description, raw=raw, repeat=allow_duplicates)
     except InvalidTable as error:

@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bson import MaxKey, MinKey
+
 from hpo_mongo.documents import JOB_STATE_DONE, JOB_STATE_ERROR, JOB_STATES, STATUS_OK, TrialDoc
 from hpo_mongo.storage.experiment import Experiment
 from hpo_mongo.storage.mongo import MongoStore, as_query
@@ -36,11 +38,18 @@ def _sort_key(page: Page) -> Any:
     key = _sort_expression(page.path)
     if page.path[:2] == ("misc", "vals"):
         key = {"$arrayElemAt": [key, 0]}
-    for fingerprint, options in page.options.items():
-        index = {"$arrayElemAt": [_sort_expression(page.path), 0]}
-        is_theirs = {"$eq": [{"$ifNull": ["$misc.space", None]}, fingerprint]}
-        key = {"$cond": [is_theirs, {"$arrayElemAt": [{"$literal": list(options)}, {"$trunc": index}]}, key]}
-    return key
+    if page.options:
+        branches = [
+            {
+                "case": {"$eq": ["$misc.space", fingerprint]} if fingerprint else {"$not": "$misc.space"},
+                "then": {"$arrayElemAt": [{"$literal": list(options)}, key]},
+            }
+            for fingerprint, options in page.options.items()
+        ]
+        key = {"$switch": {"branches": branches, "default": key}}
+    # In BSON's order, only NaN and what is null or absent come before every number.
+    last = MinKey() if page.descending else MaxKey()
+    return {"$let": {"vars": {"key": key}, "in": {"$cond": [{"$gte": ["$$key", -math.inf]}, "$$key", last]}}}
 
 
 class MongoReader:
@@ -65,11 +74,10 @@ class MongoReader:
     def tallies(self) -> list[Tally]:
         records = self.store.experiments.read({})
         tallies = {record.get("exp_key"): Tally(record.get("exp_key"), record) for record in records}
-        # Naming the states lets the server count in their index, without reading a document.
-        by_state = {"$group": {"_id": {"key": "$exp_key", "state": "$state"}, "n": {"$sum": 1}}}
-        for group in self._aggregate({"$match": {"state": {"$in": JOB_STATES}}}, by_state):
-            key = group["_id"].get("key")
-            tallies.setdefault(key, Tally(key)).states[int(group["_id"]["state"])] += group["n"]
+        # The server counts one stretch of an index some fifty times as fast as it groups it.
+        for state in JOB_STATES:
+            for key in self.store.trials.distinct("exp_key", {"state": state}):
+                tallies.setdefault(key, Tally(key)).states[state] = self.count(key, {"state": state})
         if records:
             self._add_details(tallies)
         return sorted(tallies.values(), key=lambda tally: str(tally.exp_key))
@@ -110,6 +118,7 @@ class MongoReader:
         direction, beyond = (-1, "$lt") if page.descending else (1, "$gt")
         size = min(page.limit or _BATCH, _BATCH)
         parts: list[tuple[str, Doc]] = [("slot", {"slot": {"$gte": 0}}), ("_id", {"slot": None})]
+        parts[1][1]["state"] = query.get("state", {"$in": JOB_STATES})  # only their index holds trials without a slot
         for key, part in parts:
             while docs := self._find({**query, **part}, fields, sort=[(key, direction)], limit=size, batch_size=size):
                 yield from docs
@@ -121,10 +130,8 @@ class MongoReader:
         direction = -1 if page.descending else 1
         stages: list[Doc] = [{"$match": query}]
         if page.path:
-            absent: Doc = {"$in": ["$key", [None, math.nan, []]]}
-            stages += [{"$project": {"slot": 1, "key": {"$ifNull": [_sort_key(page), None]}}}]
-            stages += [{"$project": {"slot": 1, "absent": absent, "key": {"$cond": [absent, None, "$key"]}}}]
-            stages += [{"$sort": {"absent": 1, "key": direction, "slot": 1, "_id": 1}}]
+            stages += [{"$project": {"slot": 1, "key": _sort_key(page)}}]
+            stages += [{"$sort": {"key": direction, "slot": 1, "_id": 1}}]
         else:
             stages += [{"$project": {"slot": 1}}, {"$sort": {"slot": direction, "_id": direction}}]
         stages += [{"$skip": page.skip}, *([{"$limit": page.limit}] if page.limit else ()), {"$project": {"_id": 1}}]

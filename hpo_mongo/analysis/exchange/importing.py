@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from hpo_mongo import tables
-from hpo_mongo.analysis.exchange.known import Known, identity_of, known_of
+from hpo_mongo.analysis.exchange.cells import number_of
+from hpo_mongo.analysis.exchange.known import Known, identity_of, known_of, point_of
 from hpo_mongo.analysis.exchange.reading import Row
 from hpo_mongo.analysis.text import counted
 from hpo_mongo.documents import JOB_STATE_DONE, JOB_STATE_ERROR, TrialDoc, Vals, new_misc, new_trial
@@ -20,6 +22,7 @@ from hpo_mongo.storage.mongo_ledger import MongoLedger
 from hpo_mongo.storage.operations import check_storable
 
 _FAULTS_LISTED = 10
+_NO_VALUE = re.compile(r"#.*|n/?a|-?inf|[-?\u2013\u2014]", re.IGNORECASE)
 
 
 @dataclass
@@ -60,16 +63,21 @@ def plan_import(
 ) -> Plan:
     """With no `description` the space is inferred from the rows, unless their values are `raw`."""
     plan, faults, results = Plan(description), _Faults(), []
+    runs = ((doc["misc"]["run"], doc) for doc in ledger.docs if doc["misc"].get("run"))
+    configs = {run.get("config"): point_of(tables.named_params(ledger.experiment, doc)) for run, doc in runs}
     for row in rows:
         with faults.at(row.place):
             if (known := known_of(row)) is None:
                 plan.unfinished += 1
             else:
-                known.params = {label: _spelled(description, label, it) for label, it in known.params.items()}
+                given = ((label, it) for label, it in known.params.items() if description or it == it)
+                known.params = {label: _spelled(description, label, it) for label, it in given}
                 _check_point(known, raw)
+                _check_config(configs, known)
                 check_storable({**known.fields, "run": known.run})
                 results.append(known)
     if description is None and not raw and results:
+        _check_columns(results, faults)
         faults.check()
         plan.description, plan.is_inferred = describe_table([known.params for known in results]), True
     present = Counter(() if repeat else _identities(ledger))
@@ -90,10 +98,12 @@ def _identities(ledger: MongoLedger) -> Iterator[str]:
 
 
 def _spelled(description: Description | None, label: str, value: Any) -> Any:
-    """An option as the space spells it, if it differs only in letter case."""
+    """An option as the space spells it, if it differs only in letter case, and a number that came as text."""
     info = description and description.by_label.get(label)
     if not info or not isinstance(value, str) or info.index_of(value) is not None:
         return value
+    if not info.is_choice:
+        return value if "," in value or (number := number_of(value, ".")) is None else number
     near = [option for option in info.options if str(option).casefold() == value.strip().casefold()]
     return near[0] if len(near) == 1 else value
 
@@ -107,6 +117,34 @@ def _check_point(known: Known, raw: bool) -> None:
         if raw and (isinstance(value, bool) or not isinstance(value, int | float)):
             raise InvalidTrial(f"{label!r} is {value!r:.60}, but raw values are numbers: a choice's is its index")
     check_storable(known.params if raw else dict.fromkeys(known.params))
+
+
+def _check_config(configs: dict[Any, str], known: Known) -> None:
+    """Runs of one configuration are averaged, so its number must stand for one point."""
+    if known.run and configs.setdefault(known.run["config"], point := point_of(known.params)) != point:
+        raise InvalidTrial(f"the run's config {known.run['config']} stands for other parameters in another trial")
+
+
+def _check_columns(results: list[Known], faults: _Faults) -> None:
+    """With no space to tell, one bad cell would turn a column of numbers into a choice."""
+    numeric = {label for known in results for label, it in known.params.items() if type(it) in (int, float)}
+    for known in results:
+        with faults.at(known.place):
+            for label, value in known.params.items():
+                if label in numeric and _NO_VALUE.fullmatch(str(value)):
+                    raise InvalidTrial(f"{label!r} is {value!r}, among numbers. If it is inactive, leave it blank")
+
+
+def _doubts(info: ParameterInfo) -> Iterator[str]:
+    """What suggests that a column was not meant as the choice that it was taken for."""
+    texts = [option for option in info.options if isinstance(option, str)]
+    if texts and any(number_of(str(option), ".") is not None for option in info.options):
+        yield f"{info.label!r} was taken as a choice, and not as a number, because {texts[0]!r:.40} is text."
+    spellings: dict[str, str] = {}
+    for text in texts:
+        if (first := spellings.setdefault(text.strip().casefold(), text)) != text:
+            yield f"{first!r:.40} and {text!r:.40} were taken as two options of {info.label!r}."
+            break
 
 
 def _admit(plan: Plan, known: Known, present: Counter[str]) -> None:
@@ -147,9 +185,10 @@ def _remarks(plan: Plan) -> Iterator[str]:
     ]
     if outside:
         yield f"Kept {counted(len(outside), 'value')} outside the space's bounds, such as {outside[0]}."
-    if plan.is_inferred and plan.entries:
-        labels = ", ".join(plan.description.by_label if plan.description else ())
+    if plan.description and plan.is_inferred and plan.entries:
+        labels = ", ".join(plan.description.by_label)
         yield f"The experiment has no space yet, so these columns were taken as its parameters: {labels}."
+        yield from (doubt for info in plan.description.parameters for doubt in _doubts(info))
 
 
 def carry_out(ledger: MongoLedger, plan: Plan) -> None:
@@ -157,18 +196,17 @@ def carry_out(ledger: MongoLedger, plan: Plan) -> None:
         return
     description, results = plan.description, [known for known, _ in plan.entries]
     if description is not None:
-        ledger.store.blobs.save(ledger.exp_key, f"space-{description.fingerprint}", description.to_json().encode())
+        ledger.experiment.save_description(description)
         if not plan.is_inferred and ledger.experiment.fingerprint is None:
             ledger.experiment.update(space=description.fingerprint)
     tids: list[Any] = [known.tid for known in results]
     if ledger.docs or None in tids or len(set(tids)) < len(tids):
         tids = ledger.store.allocate_ids(len(results))
     labels = list(description.by_label if description else {label: None for known in results for label in known.params})
-    first_config = 1 + max((doc["misc"].get("run", {}).get("config", -1) for doc in ledger.docs), default=-1)
     docs: list[TrialDoc] = []
     for tid, (known, vals) in zip(tids, plan.entries, strict=True):
         misc = new_misc(tid, labels, vals)
         misc |= {"space": description.fingerprint} if description else {}
-        misc |= {"run": {**known.run, "config": known.run["config"] + first_config}} if known.run else {}
+        misc |= {"run": known.run} if known.run else {}
         docs.append(new_trial(tid, misc, ledger.exp_key, known.result) | known.fields)
     ledger.insert(docs)

@@ -49,7 +49,11 @@ class Known:
 def identity_of(state: int, result: Result, params: dict[str, Any]) -> str:
     """Equal for the same outcome at the same point, also after a spreadsheet has cut the last digits."""
     outcome = [result.get("status"), _rounded(result.get("loss"))] if state == JOB_STATE_DONE else []
-    return json.dumps([outcome, sorted((label, _rounded(it)) for label, it in params.items() if it is not None)])
+    return json.dumps([outcome, point_of(params)])
+
+
+def point_of(params: dict[str, Any]) -> str:
+    return repr(sorted((label, _rounded(it)) for label, it in params.items() if it is not None))
 
 
 def _rounded(value: Any) -> str:

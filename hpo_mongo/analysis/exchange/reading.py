@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -23,6 +24,7 @@ Column = tuple[str, str]
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
+_JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
 _LOSS_COLUMNS = {(OWN, "loss"), (RESULT, "losses")}
 _NUMERIC_COLUMNS = {(OWN, "loss"), (OWN, "duration")}
 _TEXT_COLUMNS = {(OWN, "owner"), (OWN, "error"), (OWN, "state"), (OWN, "status")}
@@ -35,22 +37,39 @@ class Row:
     groups: dict[str, dict[str, Any]] = field(default_factory=lambda: {OWN: {}, PARAMS: {}, RESULT: {}})
 
 
+def is_json(text: str) -> bool:
+    return _JSON_START.match(text) is not None
+
+
+def _json_entries(text: str) -> Iterator[tuple[str, Any]]:
+    """One a line or, as `hpo trials --json` prints them, in one array."""
+    if text.lstrip().startswith("["):
+        yield from ((f"entry {number}", entry) for number, entry in enumerate(_parsed(text, "The array"), 1))
+        return
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if line.strip():
+            yield f"line {number}", _parsed(line.strip(), f"Line {number}, which should hold one whole trial,")
+
+
+def _parsed(text: str, subject: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InvalidTable(f"{subject} is not JSON: {error}") from None
+
+
 def read_jsonl(text: str, parameters: Parameters) -> Iterator[Row]:
     meaning = cache(lambda key: meaning_of(key, parameters))
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        if not line.strip():
-            continue
-        try:
-            fields = json.loads(line, object_pairs_hook=_without_repeats)
-        except (ValueError, RecursionError) as error:
-            raise InvalidTable(f"Line {number} is not JSON, with one trial a line: {error}") from None
+    for place, fields in _json_entries(text):
         if not isinstance(fields, dict):
-            raise InvalidTable(f"Line {number} is not a JSON object: {shorten(line.strip(), 60)}")
-        row = Row(f"line {number}")
+            raise InvalidTable(f"{place.capitalize()} is not a JSON object: {fields!r:.60}")
+        row = Row(place)
         for key, value in fields.items():
             nested = key.casefold() in (PARAMS, RESULT) and isinstance(value, dict)
             for header, item in ((f"{key}.{n}", it) for n, it in value.items()) if nested else [(key, value)]:
                 group, name = meaning(header)
+                if name in row.groups[group]:
+                    raise InvalidTable(f"{place.capitalize()} gives {name!r} twice.")
                 if item is not None or nested:
                     row.groups[group][name] = with_non_finite(item)
         yield row

@@ -9,13 +9,14 @@ import numpy as np
 
 from hpo_mongo.analysis.figures import drawing
 from hpo_mongo.analysis.figures.drawing import Figure, Part
-from hpo_mongo.analysis.sample import Column, Points, Sample
+from hpo_mongo.analysis.sample import Column, Points, Sample, thinned
 from hpo_mongo.history.outcomes import Floats
 
 _ACROSS = 4
 _PANEL_HEIGHT = 230
 _GAP_PIXELS = 72
 _MAX_BARS = 20
+_MAX_DOTS = 4000  # in one figure, which a browser must draw
 
 
 def over_time(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
@@ -24,8 +25,8 @@ def over_time(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
     reach = [-0.03 * len(sample.outcomes), 1.03 * len(sample.outcomes)]
     trials = drawing.axis("trials, in order", range=reach)
     panels = [
-        (_dots(points, column, order, drawing.spread(column), colours), trials, drawing.parameter_axis(column))
-        for column in columns
+        (_dots(points, c, order, drawing.spread(c), colours, len(columns)), trials, drawing.parameter_axis(c))
+        for c in columns
     ]
     return _grid(panels, points, coloraxis=drawing.colour_axis("loss", points.loss))
 
@@ -34,8 +35,8 @@ def against_loss(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
     columns, points = drawing.chosen(sample, labels), sample.points
     colours, loss = np.linspace(1, 0, len(points.rows)), drawing.loss_axis(points.loss)
     panels = [
-        (_dots(points, column, drawing.spread(column), points.loss, colours), drawing.parameter_axis(column), loss)
-        for column in columns
+        (_dots(points, c, drawing.spread(c), points.loss, colours, len(columns)), drawing.parameter_axis(c), loss)
+        for c in columns
     ]
     scale = drawing.colour_axis("", points.loss)
     scale["colorscale"] = [[0, drawing.BLUE], [1, drawing.GREY]]
@@ -43,8 +44,9 @@ def against_loss(sample: Sample, labels: Sequence[str] | None = None) -> Figure:
     return _grid(panels, points, coloraxis=scale)
 
 
-def _dots(points: Points, column: Column, x: Floats, y: Floats, colours: Floats) -> Part:
+def _dots(points: Points, column: Column, x: Floats, y: Floats, colours: Floats, panels: int) -> Part:
     on = np.flatnonzero(column.active)
+    on = np.union1d(thinned(on, _MAX_DOTS // panels), on[np.argsort(points.loss[on])[:10]])
     notes = [f"{drawing.value_note(column, column.values[i])}<br>{drawing.loss_note(points, i)}" for i in on]
     look: Part = {"color": colours[on].round(3).tolist(), "coloraxis": "coloraxis"}
     if points.pruned.any():
