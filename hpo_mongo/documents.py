@@ -73,7 +73,15 @@ def sourced_trial(tid: int, spec: Any, result: Result, misc: Mapping[str, Any], 
 
 def spec_from_misc(misc: Mapping[str, Any]) -> Vals:
     """The raw values of the active labels."""
-    return {label: values[0] for label, values in misc["vals"].items() if len(values)}
+    vals = misc["vals"]
+    try:
+        return {label: values[0] for label, values in vals.items() if len(values)}
+    except TypeError:  # scripts unwrap the best trial's lists in place
+        return {label: value for label, values in vals.items() for value in _listed(values)[:1]}
+
+
+def _listed(values: Any) -> Any:
+    return values if hasattr(values, "__len__") else [] if values is None else [values]
 
 
 def vals_of(doc: Mapping[str, Any]) -> Vals:
@@ -143,7 +151,7 @@ def miscs_to_idxs_vals(
     """For each label, the tids of the trials in which it is active, and its values there."""
     labels = dict.fromkeys(label for misc in miscs for label in misc["vals"]) if keys is None else list(keys)
     idxs = {label: [tid for misc in miscs for tid in misc["idxs"].get(label, ())] for label in labels}
-    return idxs, {label: [value for misc in miscs for value in misc["vals"].get(label, ())] for label in labels}
+    return idxs, {label: [value for misc in miscs for value in _listed(misc["vals"].get(label))] for label in labels}
 
 
 def miscs_update_idxs_vals(

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hpo_mongo.alias import is_hyperopts
 from hpo_mongo.exceptions import InvalidArgument
 from hpo_mongo.pruners import Pruner
 
@@ -45,6 +46,8 @@ class Settings:
         if not callable(self.algo):
             hint = f" Did you mean {self.algo.__name__}.suggest?" if hasattr(self.algo, "suggest") else ""
             raise InvalidArgument(f"algo must be a function such as tpe.suggest, but it is {self.algo!r}.{hint}")
+        if is_hyperopts(getattr(getattr(self.algo, "func", self.algo), "__module__", None) or ""):
+            raise InvalidArgument("algo is hyperopt's own. Import tpe, rand, anneal and mix from hpo_mongo.")
         for name in ("timeout", "trial_timeout"):
             value = getattr(self, name)
             if value is not None and not (_is_number(value) and value > 0):

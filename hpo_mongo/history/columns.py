@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,8 +21,7 @@ def point_keys(x: Floats) -> Iterator[int]:
 
 
 def _signature(doc: TrialDoc) -> tuple[Any, ...]:
-    misc = doc["misc"]
-    return (misc.get("space"), *chain.from_iterable(misc["vals"].values()))
+    return (doc["misc"].get("space"), *vals_of(doc).values())
 
 
 class History(Outcomes):
@@ -61,6 +59,10 @@ class History(Outcomes):
         """Which of these valid points have been tried or are pending."""
         seen = self.seen_keys()
         return np.array([key in seen for key in point_keys(x)], dtype=bool)
+
+    def is_point(self, row: int) -> bool:
+        """Whether a row of `x` is a whole point of this space, and not what is left of an earlier space's."""
+        return row < len(self.x) and row not in self._misfits
 
     @property
     def n_seen(self) -> int:

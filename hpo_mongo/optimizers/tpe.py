@@ -180,15 +180,16 @@ class TPE:
         """With nothing unseen left, try a good point again. They are judged by mean rank, as losses may be noisy."""
         history = batch.history
         evidence = self._evidence(history, rng)
-        if not evidence.ranked:
+        ranked = list(filter(history.is_point, evidence.ranked))
+        if not ranked:
             batch.points.append(self.space.sample(rng, 1)[0])
             return
         ranks: dict[bytes, list[int]] = defaultdict(list)
         rows: dict[bytes, int] = {}
-        for rank, row in enumerate([*evidence.ranked, *evidence.others]):
+        for rank, row in enumerate([*ranked, *evidence.others]):
             point = history.x[row].tobytes()
-            ranks[point].append(min(rank, len(evidence.ranked)))
-            if rank < len(evidence.ranked):
+            ranks[point].append(min(rank, len(ranked)))
+            if rank < len(ranked):
                 rows[point] = row
         by_mean = sorted(rows, key=lambda point: sum(ranks[point]) / len(ranks[point]))
         chosen = by_mean[(int(rng.geometric(0.75)) - 1) % len(by_mean)]

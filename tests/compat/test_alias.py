@@ -68,6 +68,12 @@ def test_a_space_of_real_hyperopt_is_not_taken_for_a_constant():
         fmin(len, {"x": hyperopt.hp.uniform("x", 0, 1)}, rand.suggest, 1)
 
 
+@pytest.mark.parametrize("algo", [hyperopt.rand.suggest, hyperopt.partial(hyperopt.tpe.suggest, gamma=0.5)])
+def test_an_algorithm_of_real_hyperopt_is_refused_with_the_remedy(algo):
+    with pytest.raises(ValueError, match="from hpo_mongo"):
+        fmin(abs, hp.uniform("x", 0, 1), algo, 1)
+
+
 def test_it_holds_on_local_workers(processes):
     write_files(processes.project, {"library.py": LIBRARY})
     processes.script(DRIVER).finish()

@@ -48,6 +48,20 @@ def test_the_half_that_fails_is_avoided(fail):
     assert statistics.median(map(visits, range(3))) <= 16
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "points"),
+    [
+        ([hp.choice("c", "ab")], [hp.choice("c", "bc")], {("b",), ("c",)}),
+        ([hp.choice("c", "a")], [hp.choice("c", "a"), hp.choice("d", "xy")], {("a", "x"), ("a", "y")}),
+        ([hp.int("i", 0, 5)], [hp.int("i", 4, 5)], {(4,), (5,)}),
+    ],
+)
+def test_an_edited_space_that_is_used_up_repeats_only_its_own_points(before, after, points):
+    trials, seen = search(lambda point: float(point in points), before, 6), set()
+    fmin(lambda point: seen.add(point) or 2.0, after, tpe.suggest, 30, trials=trials, rstate=0, verbose=False)
+    assert (len(trials), seen) == (30, points)
+
+
 def test_randint_keeps_keyword_bounds():
     assert set(search(float, hp.randint("a", low=10, high=14), 30).losses()) == {10, 11, 12, 13}
 

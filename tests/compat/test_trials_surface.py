@@ -152,6 +152,15 @@ def test_a_loss_edited_by_hand_is_believed():
     assert fmin(abs, X, tpe.suggest, 6, trials=trials) == {"x": trials.vals["x"][3]}
 
 
+def test_values_that_a_script_has_unwrapped_in_place_are_still_read():
+    trials = search(Trials(), 8)
+    best, before = trials.argmin, trials.vals
+    vals = trials.best_trial["misc"]["vals"]
+    vals["x"] = vals["x"][0]
+    assert (trials.argmin, trials.vals) == (best, before)
+    assert len(search(trials, 10)) == 10
+
+
 def test_trials_from_a_subset_of_documents_repeat_no_tid():
     trials = search(trials_from_docs(search(Trials(), 6).trials[3:]), 8)
     assert len(set(trials.tids)) == len(trials) == 8
