@@ -86,6 +86,7 @@ __all__ = [
     "trials_from_docs",
 ]
 
+_MOST_IDS = 10_000_000
 _INTERNAL = ("_ledger", "_view", "_shown", "_shown_revision")
 
 
@@ -162,6 +163,8 @@ class Trials(TrialsViews):
         return self._ledger.store.trials.count({**self._ledger.selection, "state": OneOf(states)})
 
     def new_trial_ids(self, n: int) -> list[int]:
+        if not 0 <= n <= _MOST_IDS:
+            raise InvalidArgument(f"new_trial_ids gives from 0 to {_MOST_IDS:,} tids at a time, not {n}.")
         return self._ledger.store.allocate_ids(n)
 
     def new_trial_docs(

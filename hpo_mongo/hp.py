@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import itertools
 import math
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -20,6 +21,8 @@ from hpo_mongo.space.scale import Scale
 
 Number = builtins.float | Apply
 """A bound is a number, or an expression over other parameters."""
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def choice(label: str, options: Iterable[Any]) -> Apply:
@@ -116,6 +119,8 @@ def _labelled(label: str | Literal, kind: str, *values: Any) -> Apply:
     name = label.obj if isinstance(label, Literal) else label
     if not isinstance(name, str):
         raise TypeError(f"a label must be a string, not {name!r}; it is the first argument")
+    if _UNSTORABLE.search(name):
+        raise BadSearchSpace(f"{name!r}: a label cannot hold a NUL or a lone surrogate, which MongoDB cannot store")
     given = dict(zip(ARGUMENTS[kind], values, strict=False))
     constants = {key: value for key, value in given.items() if not isinstance(value, Apply)}
     args = plain_args(name, constants)

@@ -17,6 +17,8 @@ from hpo_mongo.space.parameter import Parameter, arguments_of
 from hpo_mongo.space.scale import Scale
 
 MAX_PARAMETERS = 20_000
+MAX_LABEL_BYTES = 5_000_000
+"""A trial holds each label twice, and MongoDB takes documents of up to 16 MB."""
 MAX_OPTIONS = 100_000
 MAX_UNORDERED_RANDINT = 1000
 MAX_STEERING_LEVELS = 32
@@ -163,6 +165,8 @@ def _labelled(nodes: list[Apply]) -> list[Apply]:
             raise BadSearchSpace(f"{label!r}: {draw_of(node).name} is not a distribution that can be optimized")
     if len(found) > MAX_PARAMETERS:
         raise BadSearchSpace(f"the space has {len(found):,} parameters; the limit is {MAX_PARAMETERS:,}")
+    if (size := len("".join(found).encode(errors="replace"))) > MAX_LABEL_BYTES:
+        raise BadSearchSpace(f"the labels take {size:,} bytes together; the limit is {MAX_LABEL_BYTES:,}")
     return list(found.values())
 
 

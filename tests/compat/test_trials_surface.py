@@ -17,11 +17,15 @@ from hpo_mongo.exceptions import AllTrialsFailed, InvalidTrial
 X = hp.uniform("x", 0, 1)
 NAMES = {
     "": "fmin space_eval partial fmin_pass_expr_memo_ctrl Trials trials_from_docs Domain Ctrl hp tpe rand exceptions "
-    "pyll base progress __version__",
+    "pyll base progress __version__ FMinIter SparkTrials anneal atpe mix",
     ".fmin": "fmin space_eval generate_trials_to_calculate generate_trial",
     ".base": "Trials Domain Ctrl STATUS_OK JOB_STATE_CANCEL TRIAL_KEYS TRIAL_MISC_KEYS SONify spec_from_misc "
     "miscs_to_idxs_vals miscs_update_idxs_vals AllTrialsFailed DuplicateLabel InvalidTrial InvalidLoss",
-    ".mongoexp": "MongoTrials MongoWorker ReserveTimeout parse_url as_mongo_str",
+    ".mongoexp": "MongoTrials MongoWorker ReserveTimeout parse_url as_mongo_str MongoJobs MongoCtrl OperationFailure "
+    "Shutdown WaitQuit main main_worker main_worker_helper",
+    ".pyll": "scope Apply Literal as_apply rec_eval dfs toposort clone clone_merge stochastic",
+    ".pyll_utils": "hp_choice hp_pchoice hp_uniformint hp_qlognormal expr_to_config EQ",
+    ".exceptions": "BadSearchSpace DuplicateLabel AllTrialsFailed InvalidResultStatus InvalidAnnotatedParameter",
 }
 
 
@@ -177,6 +181,14 @@ def test_a_malformed_document_is_refused():
     del doc["state"]
     with pytest.raises(InvalidTrial, match="state"):
         Trials().insert_trial_doc(doc)
+
+
+@pytest.mark.parametrize("n", [-1, 10**12])
+def test_a_senseless_number_of_tids_is_refused_and_uses_none(n):
+    trials = search(Trials(), 2)
+    with pytest.raises(ValueError, match=str(n)):
+        trials.new_trial_ids(n)
+    assert trials.new_trial_ids(1) == [2]
 
 
 def test_delete_all_starts_afresh():

@@ -291,6 +291,12 @@ def test_deep_choices():
 
 
 def test_limits():
+    with pytest.raises(BadSearchSpace, match="labels take"):
+        Space([hp.uniform(letter * 3_000_000, 0, 1) for letter in "ab"])
+    with pytest.raises(BadSearchSpace, match="NUL"):
+        hp.uniform("a\0", 0, 1)
+    with pytest.raises(BadSearchSpace, match="limit is 20,000"):
+        Space([hp.uniform(str(i), 0, 1) for i in range(20_001)])
     with pytest.raises(BadSearchSpace, match="nest more than 100"):
         Space(nested(102))
     loop = []
