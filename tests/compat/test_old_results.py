@@ -163,6 +163,15 @@ def test_a_database_is_continued_and_its_stranded_trial_recovered(old_url, mongo
     assert list(mongo_db.jobs.find({"exp_key": None})) == others
 
 
+def test_a_history_goes_back_to_hyperopt(mock_url):
+    ours = MongoTrials(mock_url, exp_key="key")
+    fmin(abs, hp.uniform("x", 0, 1), tpe.suggest, 3, trials=ours, verbose=False)
+    theirs = hyperopt.trials_from_docs(copy_trials(ours).trials)
+    algo = hyperopt.partial(hyperopt.tpe.suggest, n_startup_jobs=2)
+    hyperopt.fmin(abs, hyperopt.hp.uniform("x", 0, 1), algo, 5, trials=theirs, verbose=False)
+    assert (theirs.losses()[:3], theirs.tids) == (ours.losses(), [0, 1, 2, 3, 4])
+
+
 def test_deleting_one_old_experiment_spares_the_other(old_url, mongo_db):
     MongoTrials(old_url).delete_all()
     assert_whole(MongoTrials(old_url, exp_key="exp1"))
