@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MIN_TRIALS = 8
 _PROBES = 1024
 _FEW_LEVELS = 16
+_GAP, _CUT_AT = 8, 1.5
 _MAX_MEASURED = 24
 _FIT_BUDGET = 500_000  # trees x trials x parameters
 
@@ -42,11 +43,16 @@ def importances(points: Points) -> dict[str, float]:
 
 
 def _tamed(loss: Floats) -> Floats:
-    """On a unit scale, with far outliers cut back: one diverged run must not decide everything."""
+    """On a unit scale, with what lies beyond a wide gap cut back: one diverged run must not decide everything.
+
+    A quantile would not do. Once a search has converged, all that it learnt while exploring lies far beyond one.
+    """
     loss = loss / (np.abs(loss).max() or 1.0)
-    low, high = np.quantile(loss, [0.02, 0.9], method="nearest")
-    if high > low:
-        loss = np.minimum(loss, high + 3 * (high - low))
+    ordered = np.sort(loss)
+    low = ordered[len(loss) // 50]
+    worst = ordered[3 * len(loss) // 4 :] - low
+    if len(gaps := np.flatnonzero((worst[:-1] > 0) & (worst[1:] > _GAP * worst[:-1]))):
+        loss = np.minimum(loss, low + _CUT_AT * worst[gaps[0]])
     scaled: Floats = (loss - loss.min()) / (np.ptp(loss) or 1.0)
     return scaled
 

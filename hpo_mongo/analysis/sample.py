@@ -37,7 +37,7 @@ def spans_decades(values: Floats) -> bool:
     """Whether numbers read better on a log axis."""
     if not len(values) or values.min() <= 0:
         return False
-    return bool(values.max() > 100 * values.min() and np.median(values) < 0.2 * values.max())
+    return bool(values.max() / 100 > values.min() and np.median(values) < 0.2 * values.max())
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,13 @@ class Column:
 
     def to_unit(self, values: Floats) -> Floats:
         """Onto [0, 1], from the least value seen to the greatest."""
-        (low, high), scaled = self._ends, np.log(values) if self.log else values
+        # In halves, since objectives return the greatest float for a failure.
+        (low, high), scaled = self._ends / 2, (np.log(values) if self.log else values) / 2
         unit: Floats = (scaled - low) / (high - low) if high > low else scaled - low + 0.5
         return unit
 
     def from_unit(self, unit: Floats) -> Floats:
-        scaled: Floats = self._ends[0] + unit * (self._ends[1] - self._ends[0])
+        scaled: Floats = (1 - unit) * self._ends[0] + unit * self._ends[1]
         return np.exp(scaled) if self.log else scaled
 
 
