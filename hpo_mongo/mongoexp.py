@@ -24,7 +24,7 @@ from hpo_mongo.execution.objective import Limits, publish
 from hpo_mongo.execution.supervisor import Environment
 from hpo_mongo.execution.worker import Worker, WorkerOptions
 from hpo_mongo.mongo_jobs import MongoJobs as MongoJobs
-from hpo_mongo.storage import snapshot
+from hpo_mongo.storage import lifecycle, snapshot
 from hpo_mongo.storage.mongo_ledger import MongoLedger
 from hpo_mongo.storage.url import as_mongo_str as as_mongo_str
 from hpo_mongo.storage.url import parse_url as parse_url
@@ -139,6 +139,11 @@ class MongoTrials(Trials):
     def reload(self) -> None:
         """Read every trial again. Unlike `refresh()`, this sees any edit that was made in a Mongo shell."""
         self._bind(MongoLedger(self.handle.store, self.exp_key))
+        self.refresh()
+
+    def cancel_unfinished(self) -> None:
+        """Cancel this experiment's queued and running trials, such as those that a `timeout` left to the workers."""
+        self._ledger.store.trials.apply_all(lifecycle.cancel(self._ledger.selection))
         self.refresh()
 
     def delete_all(self, cond: dict[str, Any] | None = None) -> None:
