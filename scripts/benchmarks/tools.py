@@ -1,4 +1,4 @@
-"""Time the `hpo` command and the dashboard on a long history, and check that export takes flat memory.
+"""Time the `hpo` command, the dashboard and the plots on a long history, and check that export takes flat memory.
 
     python scripts/benchmarks/tools.py [--trials 100000] [--experiments 1] [--folder DIR]
 
@@ -20,7 +20,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from hpo_mongo import MongoTrials, hp
+from hpo_mongo import MongoTrials, hp, plots
 from hpo_mongo.documents import new_misc, new_trial
 from hpo_mongo.space import Space
 from hpo_mongo.storage.server import LocalMongod
@@ -33,9 +33,9 @@ SPACE = {
     "model": hp.choice("model", [{"type": "tree"}, {"type": "net", "width": hp.int("width", 8, 512, log=True)}]),
 }
 COMMANDS = ("status", "best KEY", "trials KEY --sort=loss", "show 7 KEY", "export KEY -o out.csv")
-COMMANDS += ("export KEY -o out.jsonl", "dump KEY out.zip", "report KEY")
+COMMANDS += ("export KEY -o out.jsonl", "dump KEY out.zip", "report KEY -o out.html")
 PAGES = ("", "experiment?", "trials?", "trials?sort=loss&", "trials?sort=-params.lr&page=900&", "trials?page=1000&")
-PAGES += ("trials?state=error&", "trial?tid=7&", "workers")
+PAGES += ("trials?sort=params.model&", "trials?state=error&", "trial?tid=7&", "workers")
 FIGURES = ("history timeline curves pareto", "importance contour against_loss parallel over_time")
 # A small parent, because a child's peak memory starts from what its parent had when it forked.
 MEASURE = """
@@ -101,6 +101,15 @@ def time_pages(url):
             server.terminate()
 
 
+def time_plots(url):
+    """Each call reads what it needs from the server. The first to need scikit-learn also imports it."""
+    trials = MongoTrials(url, exp_key="run0", refresh=False)
+    for draw in (plots.history, plots.importance, plots.contour, plots.parameters_against_loss, plots.timeline):
+        started = time.perf_counter()
+        draw(trials)
+        print(f"plots.{draw.__name__:38} {time.perf_counter() - started:8.2f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=100_000, help="in all")
@@ -114,6 +123,7 @@ def main():
         fill(url, options.trials, options.experiments)
         time_commands(url, scratch, options.repeats)
         time_pages(url)
+        time_plots(url)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def objective(point):
         return {"status": "pruned", "loss": loss + 1, "step": 1}
     report(loss, 2)
     extra = {"accuracy": 1 / (1 + loss), "note": "=SUM(A1:A9)", "weights": np.arange(200_000.0 if tid == 0 else 100)}
-    return {"status": "ok", "loss": loss, **extra, "attachments": {"log": b"log of %d" % tid}}
+    return {"status": "ok", "loss": loss, **extra, "tags": {kind}, "attachments": {"log": b"log of %d" % tid}}
 
 
 space = {

@@ -45,9 +45,10 @@ def test_nothing_from_the_database_is_unpickled(copy, mongo_db, tmp_path):
     copy("requeue", 0, "--state=done", "--exp-key=twin")
     copy("delete", "--exp-key=twin", "--yes")
 
-    for unpickle in (lambda: trials.best_params, lambda: trials.trials[1]["result"]["weights"]):
-        with pytest.raises(pytest.fail.Exception, match="unpickled"):
-            unpickle()
+    with pytest.raises(pytest.fail.Exception, match="unpickled"):
+        _ = trials.best_params
+    with pytest.raises(pytest.fail.Exception, match="unpickled"):
+        trials.trials[1]["result"]["tags"]
 
 
 def test_the_read_role_is_enough_to_look_and_text_cannot_steer_a_terminal(start_mongod, copy_filled, hpo_at, tmp_path):

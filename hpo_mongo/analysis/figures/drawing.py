@@ -61,8 +61,9 @@ def axis(title: str, **options: Any) -> Part:
 
 def log_axis(title: str, values: Floats) -> Part:
     """Asking for about a tick a decade keeps plotly from crowding in the multiples of 2 and 5."""
-    decades = np.log10(np.nanmax(values)) - np.log10(np.nanmin(values))
-    return axis(title, type="log", tickformat="~g", nticks=int(np.clip(round(1.3 * decades), 3, 6)))
+    low, high = np.log10([np.nanmin(values), np.nanmax(values)])
+    form = "~g" if low > -4 and high < 5 else "~e"
+    return axis(title, type="log", tickformat=form, nticks=int(np.clip(round(1.3 * (high - low)), 3, 6)))
 
 
 def loss_axis(losses: Floats, title: str = "loss") -> Part:

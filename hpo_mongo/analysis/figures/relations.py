@@ -161,9 +161,9 @@ def _axis_grid(column: Column, on: Rows) -> tuple[Floats, Floats]:
 
 def _smooth(squared: Floats, values: Floats) -> Floats:
     """A Gaussian average whose width reaches the nearest few trials, so it is sharp where they are dense."""
-    k = min(max(_NEIGHBOURS, len(values) // 60), len(values) - 1)
+    k = min(max(_NEIGHBOURS, round(len(values) ** 0.5)), len(values) - 1)
     squared = squared - squared.min(axis=1, keepdims=True)
-    widths = np.clip(np.partition(squared, k, axis=1)[:, k], 1e-4, 0.25)
+    widths = np.clip(np.partition(squared, k, axis=1)[:, k], 0.002, 0.25)
     weights = np.exp(-1.5 * squared / widths[:, None])
     smoothed: Floats = weights @ values / weights.sum(axis=1)
     return smoothed

@@ -11,6 +11,7 @@
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
   const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
   const shown = new Map();
+  const contentOf = (name) => shown.get(one(`[data-panel="${name}"]`));
   let drawn = { revision: null, at: 0 };
   let pair = [];
 
@@ -76,7 +77,8 @@
     const panels = Object.entries(contents).map(([name, content]) => [one(`[data-panel="${name}"]`), content]);
     for (const [panel, content] of panels.filter(([panel]) => panel)) {
       shown.set(panel, content);
-      panel.hidden = "optional" in panel.dataset && !content.figure;
+      const isSaidAlready = panel.dataset.panel !== "history" && content.empty === contentOf("history")?.empty;
+      panel.hidden = !content.figure && ("optional" in panel.dataset || isSaidAlready);
       Object.assign(one(".note", panel), { textContent: content.empty ?? "", hidden: !!content.figure });
       one(".plot", panel).hidden = !content.figure;
       offerAxes(panel, content);
