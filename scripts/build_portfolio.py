@@ -3,7 +3,7 @@
     python scripts/build_portfolio.py DATASETS [--cache FOLDER] [--output FILE] [--leave-out NAME ...]
 
 DATASETS holds index.csv (columns folder, name, task) and learn/NAME.csv.gz, each with a `target` column. Only the
-tables of the `learn` folder are read. Every candidate pipeline runs on every table, which takes about 40 seconds a
+tables of the `learn` folder are read. Every candidate pipeline runs on every table, which takes about 15 seconds a
 table and should have a core to itself; --cache keeps those results. A portfolio is then grown by adding the pipeline
 that most lowers the test error of the tables' ensembles for its cost.
 """

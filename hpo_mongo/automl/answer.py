@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpo_mongo.automl import ensemble
-from hpo_mongo.automl.calibration import Calibration, calibrate
+from hpo_mongo.automl.calibration import Calibration, Rescaling, calibrate, plausible_range, stretch
 from hpo_mongo.automl.library import Member
 from hpo_mongo.automl.metric import LOG_LOSS, Metric
-from hpo_mongo.automl.plain import Array, Model, average
+from hpo_mongo.automl.plain import Array, Model, as_column, average
 
 MAX_ROWS = 10_000
 MAX_VALUES = 20_000_000
@@ -39,7 +39,9 @@ def build_answer(members: Sequence[Member], metric: Metric, classes: Array | Non
         shares += [weight / len(bag)] * len(bag)
     voters = average(models, shares, metric.task.n_classes)
     if classes is None:
-        return Answer(chosen, [voters], metric.loss(predictions))
+        rescaling = _best_rescaling(predictions, metric)
+        steps = [voters.predict, as_column, *rescaling.steps()]
+        return Answer(chosen, steps, metric.loss(rescaling.apply(predictions)))
     calibration = best_calibration(predictions, metric)
     steps = [voters.predict_proba, *calibration.steps(classes, len(classes))]
     return Answer(chosen, steps, metric.loss(calibration.apply(predictions)))
@@ -72,6 +74,12 @@ def selected_weights(stack: Array, metric: Metric, rows: Array, deadline: float)
         return lambda candidates: metric.losses(candidates, sampled)
 
     return ensemble.guarded_select(summaries, losses_on, np.random.default_rng(metric.task.seed), deadline)
+
+
+def _best_rescaling(predictions: Array, metric: Metric) -> Rescaling:
+    task, rows, bounds = metric.task, metric.task.validated, plausible_range(metric.task.y)
+    options = [Rescaling(1.0, 0.0, bounds), stretch(predictions, task.y[rows], task.weight_of(rows), bounds)]
+    return min(options, key=lambda option: metric.loss(option.apply(predictions)))
 
 
 def best_calibration(predictions: Array, metric: Metric) -> Calibration:

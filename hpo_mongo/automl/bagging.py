@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from hpo_mongo.automl.calibration import calibrate
+from hpo_mongo.automl.calibration import Rescaling, calibrate, plausible_range
 from hpo_mongo.automl.components.base import Fold, Learner
 from hpo_mongo.automl.components.data import balanced_weights, data_preprocessor
 from hpo_mongo.automl.components.features import PREPROCESSORS
-from hpo_mongo.automl.plain import Array, Matrix, Model, chain, clip, linear_head
+from hpo_mongo.automl.plain import Array, Matrix, Model, chain
 from hpo_mongo.automl.task import Task
 
 Config = dict[str, Any]
@@ -124,10 +124,8 @@ class Bagger:
             head = calibration.steps(np.arange(task.n_classes), output.shape[1])
             predictions = calibration.apply(output)
         else:
-            # One wild extrapolation would outweigh all the other errors.
-            low, high = (np.array([task.y.min(), task.y.max()]) - self._centre) / self._spread
-            head = [clip(low - (high - low) / 2, high + (high - low) / 2), linear_head(self._spread, self._centre)]
-            predictions = head[1].predict(head[0](output))
+            rescaling = Rescaling(self._spread, self._centre, plausible_range(task.y))
+            head, predictions = rescaling.steps(), rescaling.apply(output[:, 0])
         return Bag([chain(*front, *head) for front in steps], predictions)
 
 

@@ -1,4 +1,4 @@
-"""Temperature scaling: from any classifier's scores to probabilities that can be averaged and believed."""
+"""From a model's raw outputs to predictions that can be averaged and believed: probabilities, or bounded numbers."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from hpo_mongo.automl.plain import Array, Model, logarithm, softmax_head
+from hpo_mongo.automl.plain import Array, Model, clip, linear_head, logarithm, softmax_head
 
 MAX_VALUES = 50_000
 BIAS_PENALTY = 2.0
 SCALE_PENALTY = 1.0
+MAX_STRETCH = 1.2
 
 
 @dataclass(frozen=True)
@@ -72,3 +73,36 @@ def _fit(scores: Array, y: Array, weight: Array) -> tuple[float, Array]:
     options = {"maxiter": 30, "gtol": 1e-4}
     found = optimize.minimize(loss, np.zeros(n_classes + 1), jac=True, bounds=bounds, options=options)
     return found.fun, found.x
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """scale * outputs + offset, kept within `bounds`."""
+
+    scale: float
+    offset: float
+    bounds: Array
+
+    def apply(self, outputs: Array) -> Array:
+        return np.asarray(np.clip(self.scale * outputs + self.offset, *self.bounds))
+
+    def steps(self) -> list[Model]:
+        """The same as steps of a pipeline, for outputs in one column."""
+        return [clip(*(self.bounds - self.offset) / self.scale), linear_head(self.scale, self.offset)]
+
+
+def plausible_range(y: Array) -> Array:
+    """One wild extrapolation would outweigh all other errors, and a score such as a deviance needs positive numbers."""
+    low, high = y.min(), y.max()
+    margin = (high - low) / 2
+    return np.array([low - margin if low < 0 else max(low - margin, low / 2, 1e-9 * margin), high + margin])
+
+
+def stretch(predictions: Array, y: Array, weight: Array | None, bounds: Array) -> Rescaling:
+    """Spread out-of-fold predictions about their mean by least squares, since an average of models lies too near it."""
+    centre = np.average(predictions, weights=weight)
+    deviations = predictions - centre
+    variance = np.average(deviations**2, weights=weight)
+    slope = np.average(deviations * (y - centre), weights=weight) / variance if variance else 1.0
+    scale = float(np.clip(slope, 1.0, MAX_STRETCH))
+    return Rescaling(scale, centre * (1 - scale), bounds)

@@ -17,7 +17,7 @@ MAX_SWAPS = 10
 WEAK_MEMBERS = 2
 SMALL_ROWS = 3000
 BAGS = 12
-BAG_SHARE = 0.5
+BAG_SHARE = 0.8
 
 
 def pick(stack: Array, losses: Losses, picks: int = PICKS, deadline: float = math.inf) -> Array:
@@ -64,7 +64,7 @@ def select(stack: Array, losses: Losses, deadline: float = math.inf) -> Array:
 def guarded_select(
     stack: Array, losses_on: Callable[[Array], Losses], rng: np.random.Generator, deadline: float = math.inf
 ) -> Array:
-    """On a small table, the mean of several selections, each on resampled rows and among some of the models.
+    """On a small table, the mean of several selections, each on resampled rows and among most of the models.
 
     A model that is ahead by luck then cannot take all the weight. `losses_on` gives the losses for a sample of rows.
     """
@@ -73,7 +73,7 @@ def guarded_select(
         return select(stack, losses_on(np.arange(rows)), deadline)
     weights = np.zeros(models)
     for _ in range(BAGS):
-        some, sample = rng.permutation(models)[: math.ceil(BAG_SHARE * models)], rng.integers(rows, size=rows)
+        some, sample = rng.permutation(models)[: math.ceil(BAG_SHARE * models)], rng.choice(np.arange(rows), rows)
         weights[some] += select(stack[some][:, sample], losses_on(sample), deadline)
         if time.monotonic() > deadline:
             break

@@ -43,6 +43,8 @@ class _AutoEstimator(AutoOptions):
             answer, self._leaderboard = solve(self, problem, start + self.time_budget)
         if problem.classes is not None:
             self.classes_ = problem.classes
+        # The names as they were given, which need not all be strings.
+        self._columns = list(X.columns) if hasattr(self, "feature_names_in_") else None
         self.validation_score_ = -answer.loss
         self.model_ = chain(problem.encoder, *answer.steps)
         return self
@@ -65,7 +67,7 @@ class _AutoEstimator(AutoOptions):
     def export(self) -> Pipeline:
         """The fitted model as a scikit-learn pipeline, whose pickle loads without this package."""
         check_is_fitted(self)
-        by_name = [itemgetter(list(self.feature_names_in_))] if hasattr(self, "feature_names_in_") else []
+        by_name = [itemgetter(self._columns)] if self._columns else []
         return chain(*by_name, *(step for _, step in self.model_.steps))
 
 
@@ -74,6 +76,10 @@ class AutoClassifier(ClassifierMixin, _AutoEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         return self._apply("predict_proba", X)
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second of two classes, or else each class's log probability plus a constant per row."""
+        return self._apply("decision_function", X)
 
 
 class AutoRegressor(RegressorMixin, _AutoEstimator):  # type: ignore[misc]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -78,6 +79,8 @@ def checked_numbers(y: Any, rows: int) -> Array:
 def checked_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """The classes, and each row's index among them."""
     labels = _target(y, rows)
+    if labels.dtype == object and types.infer_dtype(labels) in ("integer", "boolean"):
+        labels = np.array(labels.tolist())
     if labels.dtype.kind in "fc":
         _numbers("y", labels)
     try:

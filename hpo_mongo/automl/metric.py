@@ -43,6 +43,10 @@ class _StoredClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         return np.asarray(self.predictions / self.predictions.sum(axis=1, keepdims=True))
 
+    def decision_function(self, X: Any) -> Array:
+        scores = np.log(np.maximum(self.predictions, 1e-300))
+        return np.asarray(scores if len(self.classes_) > 2 else scores[:, 1] - scores[:, 0])
+
     def predict(self, X: Any) -> Array:
         return np.asarray(self.classes_[self.predictions.argmax(axis=1)])
 

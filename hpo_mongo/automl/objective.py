@@ -52,7 +52,8 @@ class Objective:
 
     def run(self, config: Config, terms: Terms) -> dict[str, Any]:
         start = time.monotonic()
-        seconds = min(terms.seconds, (terms.deadline or math.inf) - time.time())
+        # A result that is late is lost, so some time is left for storing it.
+        seconds = min(terms.seconds, 0.85 * ((terms.deadline or math.inf) - time.time()))
         try:
             with default_settings():
                 result = self._train(config, terms, seconds)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import os
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, clone
 
@@ -86,13 +88,14 @@ class AutoOptions(BaseEstimator):  # type: ignore[misc]
         is_budget = isinstance(self.time_budget, Real) and 0 < float(self.time_budget) < math.inf
         rules = {
             "time_budget": (is_budget, "a positive number of seconds"),
-            "scoring": (self._is_scorer(), "one scorer, or one of sklearn.metrics.get_scorer_names()"),
+            "scoring": (self._is_scorer(), "one scorer, as from make_scorer, or one of get_scorer_names()"),
             "cv": (not isinstance(self.cv, Integral) or _is_count(self.cv, 2), "at least 2 folds"),
             "n_workers": (self.n_workers == -1 or _is_count(self.n_workers, 1), "a positive whole number, or -1"),
             "max_trials": (_is_count(self.max_trials, 1), "a positive whole number"),
             "trials": (isinstance(self.trials, Trials | None), "a Trials or a MongoTrials"),
             "learners": (isinstance(self.learners, list | tuple | None), "a list of names and Learner objects"),
             "algo": (self.algo is None or callable(self.algo), "a function such as tpe.suggest"),
+            "meta_learning": (isinstance(self.meta_learning, bool | np.bool_ | str | os.PathLike), "a bool or a path"),
             "search": (self.search or self.meta_learning, "True when meta_learning is off"),
             "isolate": (self.isolate is not False or self.memory_limit is None, "left on for a memory_limit"),
         }
@@ -103,7 +106,8 @@ class AutoOptions(BaseEstimator):  # type: ignore[misc]
     def _is_scorer(self) -> bool:
         if isinstance(self.scoring, str):
             return self.scoring in metrics.get_scorer_names()
-        return self.scoring is None or callable(self.scoring)
+        is_bare_metric = inspect.isfunction(self.scoring) and self.scoring.__module__.startswith("sklearn.metrics")
+        return self.scoring is None or (callable(self.scoring) and not is_bare_metric)
 
     def _pool(self) -> Pool:
         trials = Trials() if self.trials is None else self.trials

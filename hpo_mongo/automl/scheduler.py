@@ -121,7 +121,9 @@ class Scheduler:
         """A challenger stays in the race while it keeps up with one of the leading pipelines on the same folds."""
         leaders = [member.result for member in self._library.members[:RACE_RANK]]
         bar = max(result["early_loss"] for result in leaders) if racing and len(leaders) == RACE_RANK else None
-        shift = leaders[0]["loss"] - leaders[0]["early_loss"] if leaders else 0.0
+        # The score may be undefined on the first folds alone, as AUC is where they lack a rare class.
+        is_known = leaders and math.isfinite(leaders[0]["early_loss"])
+        shift = leaders[0]["loss"] - leaders[0]["early_loss"] if is_known else 0.0
         deadline = None if trials.asynchronous else time.time() + self._clock.end - time.monotonic()
         doc["misc"][TERMS] = asdict(Terms(self._clock.allowance(), deadline, bar, shift))
         return doc

@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from hpo_mongo import STATUS_OK, fmin
+from hpo_mongo import STATUS_OK, MongoTrials, fmin
 from hpo_mongo.automl.bagging import Config
 from hpo_mongo.automl.costs import Costs, thinned
 from hpo_mongo.automl.library import Library
@@ -77,6 +77,9 @@ def search(
             )
         except AllTrialsFailed:
             logger.info("The search has ended without a finished pipeline.")
+        if isinstance(trials, MongoTrials):
+            # They would hold up their workers, and then store models that nobody deletes.
+            trials.cancel_unfinished()
         after_trial(trials)
     return library
 
@@ -103,4 +106,6 @@ def no_model_error(library: Library, trials: Any) -> AllTrialsFailed:
     failures += [": ".join(error_of(doc) or ()) for doc in trials.failed]
     if failures:
         return AllTrialsFailed(f"No pipeline could be trained. {len(failures)} failed, the first with {failures[0]}")
+    if trials.asynchronous and not library.results:
+        return AllTrialsFailed("No worker finished a pipeline in the time. Start hpo-worker, or raise time_budget.")
     return AllTrialsFailed("No pipeline finished in the time. Raise time_budget, or allow faster learners.")

@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from hpo_mongo.automl.plain import Array, Matrix, as_column, chain
+from hpo_mongo.automl.plain import Array, Matrix, as_column, chain, clip
 from hpo_mongo.exceptions import InvalidArgument
 
 MAX_CATEGORIES = 250
@@ -25,7 +25,8 @@ DATE_KINDS = {"datetime", "datetime64", "date"}
 CALENDAR = ("year", "month", "day", "day_of_week", "hour")
 
 _floats = methodcaller("to_numpy", dtype=float, na_value=np.nan)
-_finite = partial(np.nan_to_num, nan=np.nan, posinf=np.nan, neginf=np.nan)
+# Several learners work in float32, which a marker such as 1e308 would overflow.
+_FINITE = (partial(np.nan_to_num, nan=np.nan, posinf=np.nan, neginf=np.nan), clip(-1e30, 1e30))
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _kind_of_values(column: pd.Series) -> str:
     if kind in DATE_KINDS:
         return "date"
     if kind == "string":
-        return _kind_of_strings([value for value in values[:SAMPLE_ROWS] if isinstance(value, str)])
+        return _kind_of_strings(list(values[pd.notna(values)][:SAMPLE_ROWS]))
     for value in values:
         if not types.is_hashable(value):
             raise TypeError(
@@ -116,9 +117,9 @@ _parse_dates = partial(pd.to_datetime, utc=True, errors="coerce", format="ISO860
 def _numeric_parts(kinds: Array) -> list[Pipeline]:
     parts = []
     if len(numbers := np.flatnonzero(kinds == "number")):
-        parts.append(chain(_take(numbers), _floats, _finite))
+        parts.append(chain(_take(numbers), methodcaller("fillna", np.nan), _floats, *_FINITE))
     if len(boxed := np.flatnonzero(kinds == "boxed number")):
-        parts.append(chain(_take(boxed), methodcaller("apply", pd.to_numeric, errors="coerce"), _floats, _finite))
+        parts.append(chain(_take(boxed), methodcaller("apply", pd.to_numeric, errors="coerce"), _floats, *_FINITE))
     for position in np.flatnonzero(kinds == "duration"):
         parts.append(chain(*_series(position), pd.to_timedelta, *_days()))
     for position in np.flatnonzero(kinds == "date"):

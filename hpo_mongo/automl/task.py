@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +17,8 @@ from hpo_mongo.automl.plain import Array, Matrix
 from hpo_mongo.exceptions import InvalidArgument
 
 Split = tuple[Array, Array]
-FOLDS = 5
+FOLDS, MANY_FOLDS = 5, 8
+LARGE_ROWS = 10_000
 MAX_HOLDOUT_ROWS = 20_000
 MAX_ONE_HOT = 32
 
@@ -28,6 +31,8 @@ class Shape:
     columns: int
     n_classes: int
     density: float = 1.0
+    has_lone_row: bool = False
+    """Whether some class has a single row to train on."""
 
     @property
     def outputs(self) -> int:
@@ -78,21 +83,25 @@ class Task:
     @cached_property
     def shape(self) -> Shape:
         """That of the largest training fold."""
-        return replace(shape_of(self.x, self.n_classes), rows=max(len(train) for train, _ in self.splits))
+        trained = [train for train, _ in self.splits]
+        lone = bool(self.n_classes) and any(np.bincount(self.y[train]).min() < 2 for train in trained)
+        return replace(shape_of(self.x, self.n_classes), rows=max(map(len, trained)), has_lone_row=lone)
 
     def weight_of(self, rows: Array) -> Array | None:
         return None if self.weight is None else self.weight[rows]
 
 
 def count_folds(shape: Shape, seconds: float) -> int:
-    """Cross-validation while several boosted models of this size fit in the time; else 1, a holdout."""
-    one_fit = 3e-7 * shape.outputs * (shape.cells + 50 * shape.rows + 500 * shape.columns)
-    return FOLDS if shape.rows < 1000 or 5 * FOLDS * one_fit < seconds else 1
+    """More folds while most of the portfolio fits in the time, and 1, a holdout, when less than a tenth would."""
+    per_fold = 0.7 + math.sqrt(shape.outputs) * (7e-4 * shape.rows + 1.2e-5 * shape.cells + shape.columns / 300)
+    if shape.rows < LARGE_ROWS and seconds > 0.6 * MANY_FOLDS * per_fold:
+        return MANY_FOLDS
+    return FOLDS if shape.rows < 1000 or seconds > 0.1 * FOLDS * per_fold else 1
 
 
 def own_splits(y: Array, n_classes: int, groups: Array | None, n_folds: int, seed: int) -> list[Split]:
     """Shuffled folds that keep groups whole, and the shares of the classes where there are rows enough."""
-    parts = n_folds if n_folds > 1 else max(len(y) // MAX_HOLDOUT_ROWS, 5 if len(y) < 10_000 else 10)
+    parts = n_folds if n_folds > 1 else max(len(y) // MAX_HOLDOUT_ROWS, 5 if len(y) < LARGE_ROWS else 10)
     units = len(y) if groups is None else len(np.unique(groups))
     if units < 2:
         raise InvalidArgument("Validation needs at least 2 groups, but `groups` has 1")
@@ -106,7 +115,16 @@ def own_splits(y: Array, n_classes: int, groups: Array | None, n_folds: int, see
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")
         splits = kind(parts, shuffle=True, random_state=seed).split(y, y, groups)
-        return [split for _, split in zip(range(n_folds), splits, strict=False)]
+        chosen = list(itertools.islice(splits, n_folds))
+    return [_with_rare_classes(chosen[0], y)] if n_folds == 1 and n_classes and groups is None else chosen
+
+
+def _with_rare_classes(holdout: Split, y: Array) -> Split:
+    """Hold out a row of each class that has none held out, without which a score such as AUC is undefined."""
+    train, valid = holdout
+    classes, first = np.unique(y[train], return_index=True)
+    moved = first[~np.isin(classes, y[valid])]
+    return np.delete(train, moved), np.concatenate([valid, train[moved]])
 
 
 def given_splits(cv: Any, data: Any, y: Array, groups: Array | None) -> list[Split]:

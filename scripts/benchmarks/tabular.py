@@ -4,16 +4,19 @@
 
 DATASETS holds index.csv (columns folder, name, task) and FOLDER/NAME.csv.gz, each with a `target` column. The tables
 of the folder `check` are used, or those that --only names. `hpo_mongo@5` gives that system 5 seconds, and
-`hpo_mongo-search` switches off that part (also -preprocessing, -meta_learning, -ensemble). To measure on a table that
-the shipped knowledge has seen, pass --knowledge a file from build_portfolio.py --leave-out.
-Error is log loss for classes and RMSE for numbers, on a held-out
-quarter of the rows. Every system is pinned to one core and gets the table as pandas reads
-it. `boosting` and `forest` are scikit-learn's defaults. Seconds spent in fit are in brackets.
+`hpo_mongo-search` switches off that part (also -preprocessing, -meta_learning, -ensemble). `hpo_mongo+tpe` searches
+with that optimizer. To measure on a table that the shipped knowledge has seen, pass --knowledge a file from
+build_portfolio.py --leave-out.
+
+Error is log loss for classes and RMSE for numbers, on a held-out quarter of the rows. Every system is pinned to one
+core and gets the table as pandas reads it. `boosting` and `forest` are scikit-learn's defaults. Seconds spent in fit
+are in brackets.
 """
 
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import time
 from pathlib import Path
@@ -33,6 +36,7 @@ Table = tuple[pd.DataFrame, bool]  # rows with a `target` column; whether it is 
 
 
 def build(system: str, regression: bool, seconds: float, seed: int, knowledge: Path | None) -> Any:
+    system, _, optimizer = system.partition("+")
     system, *parts_off = system.split("-")
     if system == "hpo_mongo":
         from hpo_mongo.automl import AutoClassifier, AutoRegressor
@@ -41,6 +45,7 @@ def build(system: str, regression: bool, seconds: float, seed: int, knowledge: P
             (AutoRegressor, "neg_root_mean_squared_error") if regression else (AutoClassifier, "neg_log_loss")
         )
         parts = {"meta_learning": knowledge or True} | dict.fromkeys(parts_off, False)
+        parts["algo"] = importlib.import_module(f"hpo_mongo.{optimizer}").suggest if optimizer else None
         return kind(
             time_budget=seconds, scoring=scoring, n_workers=1, random_state=seed, show_progressbar=False, **parts
         )

@@ -17,7 +17,7 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hpo_mongo import MongoTrials, Trials, hp
+from hpo_mongo import JOB_STATE_CANCEL, JOB_STATE_RUNNING, Domain, MongoTrials, Trials, hp
 from hpo_mongo.automl import AutoClassifier, AutoRegressor, Learner
 from hpo_mongo.exceptions import AllTrialsFailed, InvalidArgument
 
@@ -92,6 +92,25 @@ def test_the_export_loads_without_this_package(fitted, processes):
         assert list(model.predict(frame)) == list(labels)
     """
     processes.script(source).finish()
+
+
+def test_the_export_takes_column_names_that_are_not_all_strings():
+    frame = pd.DataFrame(X, columns=["a", 1, 2, 3, 4, 5])
+    model = AutoClassifier(**CHEAP).fit(frame, pd.Series(Y, dtype=object))
+    assert list(model.export().predict(frame)) == list(model.predict(frame))
+
+
+def test_a_scorer_may_need_positive_predictions():
+    y = np.exp(2 * X[:, 0])
+    model = AutoRegressor(**CHEAP, scoring="neg_mean_poisson_deviance").fit(X, y)
+    assert set(model.leaderboard()["status"]) == {"ok"}
+    assert model.predict(5 * X).min() > 0
+
+
+def test_a_scorer_may_call_the_decision_function():
+    hinge = metrics.make_scorer(metrics.hinge_loss, greater_is_better=False, response_method="decision_function")
+    model = AutoClassifier(**CHEAP, scoring=hinge).fit(X, Y)
+    assert hinge(model, X, Y) == pytest.approx(model.validation_score_, abs=0.15)
 
 
 def test_a_regression_beats_a_linear_model_under_any_global_settings(capsys):
@@ -218,6 +237,17 @@ def test_recorded_fits_teach_later_ones(mock_url):
     assert earlier.leaderboard()["pipeline"][0] in list(later.leaderboard()["pipeline"])
     assert clone(later).trials is later.trials
     assert pickle.loads(pickle.dumps(later)).trials is None
+
+
+def test_a_trial_that_outlasts_the_fit_is_cancelled(mongo_url, mongo_db, monkeypatch):
+    def leave_one_running(objective, space, algo, trials, **options):
+        docs = algo(trials.new_trial_ids(1), Domain(objective, space), trials, 0)
+        trials.insert_trial_docs(docs)
+        mongo_db.jobs.update_many({}, {"$set": {"state": JOB_STATE_RUNNING}})
+
+    monkeypatch.setattr("hpo_mongo.automl.search.fmin", leave_one_running)
+    AutoClassifier(**CHEAP, trials=MongoTrials(mongo_url, "late")).fit(X, Y)
+    assert mongo_db.jobs.distinct("state") == [JOB_STATE_CANCEL]
 
 
 def test_the_cluster_does_the_fitting_and_little_is_left_behind(mongo_url, mongo_db, processes, monkeypatch):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GroupKFold
 
 from hpo_mongo import Trials, fmin, hp, rand
@@ -31,6 +32,7 @@ def column(values, dtype=None):
         (column([True, None, False], object), [1, NAN, 0]),
         (column([1, pd.NA, 2.5], object), [1, NAN, 2.5]),
         (column([1, np.inf, -2]), [1, NAN, -2]),
+        (column([1, 1e308, -2]), [1, 1e30, -2]),
         (column(pd.to_timedelta(["1 day", None, "36 hours"])), [1, NAN, 1.5]),
         (column([*map(str, range(30)), "?"]), [*range(30), NAN]),
     ],
@@ -63,6 +65,15 @@ def test_categories_keep_their_codes_whatever_type_they_arrive_in(dtype):
     assert encoder.transform(column([NAN]))[:, 0].tolist() == [-1]
 
 
+def test_a_numeric_column_may_later_arrive_as_objects_with_missing_values():
+    encoded = encode(column([1.0, 2.0])).encoder.transform(column([pd.NA, None, 3], object))
+    np.testing.assert_array_equal(encoded[:, 0], [NAN, NAN, 3])
+
+
+def test_text_is_judged_by_its_values_however_many_rows_are_empty_first():
+    assert encode(column([None] * 2000 + ["1970-01-02", "1970-01-04"])).x[-2:, 0].tolist() == [1, 3]
+
+
 def test_constant_empty_and_identifier_columns_are_dropped():
     frame = pd.DataFrame({"id": list("wxyz"), "same": 1, "empty": NAN, "mixed": [1, "a", 1, "a"], "n": range(4)})
     table = encode(frame)
@@ -76,11 +87,19 @@ def test_only_a_large_sparse_matrix_stays_sparse():
 
 
 def test_size_and_budget_choose_between_folds_and_a_holdout():
-    assert count_folds(Shape(3000, 30, 2), 20) > 1
+    assert count_folds(Shape(3000, 30, 2), 60) > count_folds(Shape(3000, 30, 2), 5) > 1
     assert count_folds(Shape(200_000, 30, 2), 20) == 1
     assert count_folds(Shape(200_000, 30, 2), 3600) > 1
     ((train, valid),) = own_splits(np.zeros(200_000), 0, None, 1, 0)
     assert (len(train), len(valid)) == (180_000, 20_000)
+
+
+def test_a_holdout_has_a_row_of_a_class_with_two():
+    y = np.array([0, 1] * 500 + [2, 2])
+    for seed in range(5):
+        ((train, valid),) = own_splits(y, 3, None, 1, seed)
+        assert set(y[train]) == set(y[valid]) == {0, 1, 2}
+        assert sorted([*train, *valid]) == list(range(len(y)))
 
 
 def test_groups_stay_whole():
@@ -122,6 +141,8 @@ def plain_search():
         ({"time_budget": 0}, {}, "time_budget must be a positive"),
         ({"scoring": "acuracy"}, {}, "scoring must be .*'acuracy'"),
         ({"scoring": "f1"}, {"y": np.arange(20) % 3}, "'f1' cannot score"),
+        ({"scoring": accuracy_score}, {}, "make_scorer"),
+        ({"meta_learning": 3}, {}, "meta_learning must be"),
         ({"cv": 1}, {}, "cv must be at least 2"),
         ({"cv": GroupKFold(2)}, {}, "`cv` cannot split"),
         ({"cv": [([0, 1], [99])]}, {}, "`cv` cannot split"),

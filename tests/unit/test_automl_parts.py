@@ -14,7 +14,7 @@ from sklearn import metrics
 from hpo_mongo import Domain, Trials, rand
 from hpo_mongo.automl import LEARNERS, Fold, ensemble, library
 from hpo_mongo.automl.bagging import Bagger
-from hpo_mongo.automl.calibration import calibrate
+from hpo_mongo.automl.calibration import calibrate, stretch
 from hpo_mongo.automl.components import mlp
 from hpo_mongo.automl.components.features import PREPROCESSORS
 from hpo_mongo.automl.costs import Costs
@@ -157,6 +157,22 @@ def test_the_vectorised_losses_are_scikit_learns(scoring, n_classes):
     assert fast.is_vectorised
     assert not slow.is_vectorised
     assert fast.loss(predictions) == pytest.approx(slow.loss(predictions))
+
+
+def test_timid_predictions_are_stretched_but_useless_ones_are_not_turned_round():
+    y, bounds = np.linspace(10, 20, 50), np.array([0.0, 21.0])
+    timid = 15 + 0.9 * (y - 15)
+    rescaling = stretch(timid, y, None, bounds)
+    np.testing.assert_allclose(rescaling.apply(timid), y)
+    np.testing.assert_allclose(chain(*rescaling.steps()).predict(np.array([[timid[0]], [99.0]])), [10, 21])
+    assert stretch(timid[::-1], y, None, bounds).scale == 1
+
+
+def test_a_covariance_for_each_class_is_not_tried_where_one_has_a_single_row():
+    task = make_task(2)
+    lone = replace(task, y=np.concatenate([[2, 2], task.y[2:]]), n_classes=3, splits=[(np.arange(1, 120), [0])])
+    config = {"learner": {"name": "discriminant", "quadratic": True, "shrinkage": 0.1}, "features": {"name": "none"}}
+    assert Costs(task, LEARNERS).least(config) < Costs(lone, LEARNERS).least(config) == math.inf
 
 
 def mean_square(stack):

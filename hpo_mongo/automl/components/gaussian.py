@@ -26,7 +26,7 @@ def _fit_discriminant(params: Params, fold: Fold) -> Model:
 
 
 def _discriminant_cost(params: Params, shape: Shape) -> float:
-    if shape.columns > MAX_COLUMNS:
+    if shape.columns > MAX_COLUMNS or (params["quadratic"] and shape.has_lone_row):
         return math.inf
     covariances = shape.cells * (3e-8 + 1e-10 * shape.columns) + 3e-8 * shape.n_classes * shape.columns**2
     return 0.005 + covariances + 5e-10 * shape.columns**3 * (shape.n_classes if params["quadratic"] else 1)
