@@ -25,7 +25,8 @@ class Peer(NamedTuple):
 
     curve: Curve
     last_step: float | None = None
-    """Where it ended, if it ran to its end."""
+    loss: float = math.inf
+    """Where it ended and what it returned, if it ran to its end."""
 
 
 @runtime_checkable
@@ -37,20 +38,63 @@ class Pruner(Protocol):
         """Whether to end the trial at the last point of its curve. It must depend on nothing else."""
 
 
-def _geometric(step: float, first: float, factor: float) -> float | None:
-    if step < first:
-        return None
-    return float(first * factor ** math.floor(math.log(step / first, factor) + 1e-9))
+def _milestone(step: float) -> float:
+    """Two for each doubling: 1, 2, 3, 4, 6, 8, 12, 16, 23 and so on."""
+    if step <= 0:
+        return 0.0
+    step = step // 1 or step
+    mark: float = 2 ** (math.floor(2 * math.log2(step) + 1e-9) / 2)
+    return float(math.ceil(mark)) if mark > 1 else mark
 
 
-def _rivals(curve: Curve, peers: Sequence[Peer]) -> list[float]:
-    """The peers' losses at the curve's last milestone."""
-    milestone = curve[-1][0]
-    return [loss for peer in peers for step, loss in peer.curve if step == milestone]
+def _level(curve: Curve, step: float) -> float:
+    """The best loss so far, which one noisy report does not spoil."""
+    return min((loss for reached, loss in curve if reached <= step), default=math.inf)
 
 
-def _full_length(peers: Sequence[Peer]) -> float | None:
-    return max((peer.last_step for peer in peers if peer.last_step is not None), default=None)
+def _rivals(step: float, peers: Sequence[Peer]) -> list[float]:
+    return [_level(peer.curve, step) for peer in peers if peer.curve[0][0] <= step <= peer.curve[-1][0]]
+
+
+def _completed(peers: Sequence[Peer]) -> list[Peer]:
+    return [peer for peer in peers if peer.last_step is not None]
+
+
+def _could_win(curve: Curve, completed: Sequence[Peer]) -> bool:
+    """Whether a trial keeps up with the best completed one, or is on course to catch up with it.
+
+    Learning curves cross: a high learning rate leads at first and then overfits. Going by rank alone would prune the
+    eventual winners, and end with a worse loss than not pruning at all.
+    """
+    step, leader = curve[-1][0], min(completed, key=lambda peer: peer.loss).curve
+    if len(curve) < 3 or _level(curve, step) <= _level(leader, step):
+        return True
+    return _forecast(curve, max(peer.curve[-1][0] for peer in completed)) <= leader[-1][1]
+
+
+def _forecast(curve: Curve, end: float) -> float:
+    """The loss at step `end` by a power law: the gain of each doubling of the steps is a fixed multiple of the last."""
+    step = curve[-1][0]
+    early, middle, loss = (_interpolated(curve, step / part) for part in (4, 2, 1))
+    gain, doublings = middle - loss, math.log2(end / step)
+    ratio = gain / (early - middle) if 0 <= gain < 2 * (early - middle) else 2.0  # 2 is a straight line
+    while doublings > 0:
+        gain *= ratio
+        loss -= gain * min(doublings, 1)
+        doublings -= 1
+    return loss
+
+
+def _interpolated(curve: Curve, step: float) -> float:
+    for (before, _), (after, _) in itertools.pairwise(curve):
+        if before < step < after:
+            share = (step - before) / (after - before)
+            return (1 - share) * _level(curve, before) + share * _level(curve, after)
+    return _level(curve, max(step, curve[0][0]))
+
+
+def _is_hopeless(curve: Curve, completed: Sequence[Peer], behind: bool) -> bool:
+    return bool(completed) and (curve[-1][1] == math.inf or (behind and not _could_win(curve, completed)))
 
 
 def _require(holds: bool, message: str) -> None:
@@ -60,10 +104,10 @@ def _require(holds: bool, message: str) -> None:
 
 @dataclass(frozen=True)
 class Median:
-    """Prune a trial whose loss is above the median of the completed trials' at the same step.
+    """Prune a trial whose best loss is above the median of the completed trials' at that step, unless it could win.
 
     Nothing is pruned before `n_startup_trials` have completed, nor before step `n_warmup_steps`. Trials are looked at
-    every `interval_steps` or, by default, whenever their step has grown by a quarter.
+    every `interval_steps` or, by default, twice for each doubling of their step.
     """
 
     n_startup_trials: int = 5
@@ -76,24 +120,22 @@ class Median:
         _require(interval is None or interval > 0, f"interval_steps must be positive, but it is {interval}")
 
     def milestone(self, step: float) -> float | None:
-        if step < self.n_warmup_steps:
-            return None
-        if self.interval_steps is not None:
-            return step // self.interval_steps * self.interval_steps
-        return _geometric(step, 1, 1.25) or 0.0
+        return _milestone(step) if self.interval_steps is None else step // self.interval_steps * self.interval_steps
 
     def should_prune(self, curve: Curve, peers: Sequence[Peer], tid: int) -> bool:
-        completed = [peer for peer in peers if peer.last_step is not None]
-        rivals = _rivals(curve, completed)
-        return len(completed) >= self.n_startup_trials and bool(rivals) and curve[-1][1] > statistics.median(rivals)
+        step, completed = curve[-1][0], _completed(peers)
+        if len(completed) < self.n_startup_trials or step < self.n_warmup_steps:
+            return False
+        rivals = _rivals(step, completed)
+        return _is_hopeless(curve, completed, bool(rivals) and _level(curve, step) > statistics.median(rivals))
 
 
 @dataclass(frozen=True)
 class ASHA:
-    """Asynchronous successive halving: at each rung, only the best one in `reduction_factor` goes on.
+    """Asynchronous successive halving: at each rung the best one in `reduction_factor` goes on, and any that could win.
 
-    The rungs are at `min_step` times the powers of `reduction_factor`. Without `min_step`, they begin at 2% of a
-    whole trial, and nothing is pruned until one trial has completed.
+    There are two rungs for each doubling of the step, from `min_step` on, which by default is 2% of a whole trial.
+    Nothing is pruned until one trial has completed.
     """
 
     min_step: float | None = None
@@ -104,20 +146,18 @@ class ASHA:
         _require(self.reduction_factor > 1, f"reduction_factor must be above 1, but it is {self.reduction_factor}")
 
     def milestone(self, step: float) -> float | None:
-        return _geometric(step, self.min_step or 1, self.reduction_factor)
+        return _milestone(step)
 
     def should_prune(self, curve: Curve, peers: Sequence[Peer], tid: int) -> bool:
-        step, loss = curve[-1]
-        if step < self._first_rung(_full_length(peers), tid):
+        step, completed = curve[-1][0], _completed(peers)
+        if not completed or step < self._first_rung(max(peer.last_step or 0 for peer in completed), tid):
             return False
-        rivals = _rivals(curve, peers)
+        level, rivals = _level(curve, step), _rivals(step, peers)
         places = max(1, int((len(rivals) + 1) / self.reduction_factor))
-        return sum(rival < loss for rival in rivals) >= places
+        return _is_hopeless(curve, completed, sum(rival < level for rival in rivals) >= places)
 
-    def _first_rung(self, length: float | None, tid: int) -> float:
-        if self.min_step is not None:
-            return self.min_step
-        return math.inf if length is None else _AUTO_SHARE * length
+    def _first_rung(self, length: float, tid: int) -> float:
+        return self.min_step or _AUTO_SHARE * length
 
 
 @dataclass(frozen=True)
@@ -129,10 +169,10 @@ class Hyperband(ASHA):
 
     max_step: float | None = None
 
-    def _first_rung(self, length: float | None, tid: int) -> float:
+    def _first_rung(self, length: float, tid: int) -> float:
         length = self.max_step or length
         first = super()._first_rung(length, tid)
-        if length is None or length <= first:
+        if length <= first:
             return first
         brackets = max(1, math.floor(math.log(length / max(first, 1), self.reduction_factor)))
         # Each bracket gets the same budget. The golden ratio spreads tids evenly over them.

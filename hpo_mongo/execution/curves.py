@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 MAX_POINTS = 1000
 PEERS = 500
 _FLUSH_SECONDS = 2.0
+_PEER_FIELDS = ("tid", "state", "milestones", "last_step", "result.status", "result.loss")
 
 Points = list[list[float]]
 
@@ -98,14 +99,15 @@ def extended(curve: Points | None, points: Points) -> Points:
 
 
 def read_peers(store: Store, doc: TrialDoc) -> list[Peer]:
-    selection = {"exp_key": doc["exp_key"]}
-    recent = store.trials.latest(selection, PEERS, ("tid", "state", "milestones", "last_step", "result.status"))
     return [
-        Peer(peer["milestones"], peer.get("last_step") if _has_completed(peer) else None)
-        for peer in recent
-        if "milestones" in peer and peer["state"] in JOB_VALID_STATES and peer["tid"] != doc["tid"]
+        _as_peer(other)
+        for other in store.trials.latest({"exp_key": doc["exp_key"]}, PEERS, _PEER_FIELDS)
+        if "milestones" in other and other["state"] in JOB_VALID_STATES and other["tid"] != doc["tid"]
     ]
 
 
-def _has_completed(doc: Doc) -> bool:
-    return bool(doc["state"] == JOB_STATE_DONE and doc["result"].get("status") == STATUS_OK)
+def _as_peer(doc: Doc) -> Peer:
+    result = doc["result"]
+    if doc["state"] == JOB_STATE_DONE and result.get("status") == STATUS_OK and result["loss"] < math.inf:
+        return Peer(doc["milestones"], doc["last_step"], result["loss"])
+    return Peer(doc["milestones"])

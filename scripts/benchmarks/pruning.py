@@ -1,10 +1,11 @@
 """Pruning: the training steps needed to reach the same final loss, on real learning curves (see curves.py).
 
-    python pruning.py DATASETS CACHE [--algo auto] [--seeds 16] [--trials 40]
+    python pruning.py DATASETS CACHE [--algo auto] [--seeds 16] [--trials 40] [--best-step]
 
 Every tuner gets the steps of `--trials` whole trials. Its curve is the best final loss of a completed trial against
 the steps spent, as an interquartile mean over seeds. A ratio is the other tuner's steps over the pruner's, to reach
-the worse of their two final losses. `optuna` is its TPE with its default pruner.
+the worse of their two final losses. `optuna` is its TPE with its default pruner. A trial's final loss is that of its
+last step or, with --best-step, of its best, as when the best checkpoint is kept.
 """
 
 from __future__ import annotations
@@ -83,12 +84,15 @@ def main() -> None:
     parser.add_argument("--algo", default="auto")
     parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--best-step", action="store_true")
     args = parser.parse_args()
     algo, seeds, rows = getattr(hpo_mongo, args.algo).suggest, range(args.seeds), []
     print(f"{'':26}" + "".join(f"{name:>22}" for name in PRUNERS))
     print(f"{'times fewer steps than':26}" + f"{'unpruned':>14}{'optuna':>8}" * len(PRUNERS))
     for model, name in ((model, name) for model, names in curves.TABLES.items() for name in names):
         table = curves.load(model, name, args.datasets, args.cache)
+        if args.best_step:
+            table = curves.Curves(table.params, np.minimum.accumulate(table.losses, axis=-1))
         unpruned = typical([ours(Meter(table, args.trials), algo, None, seed) for seed in seeds])
         peer = typical([optuna(Meter(table, args.trials), seed) for seed in seeds])
         each = [typical([ours(Meter(table, args.trials), algo, p, seed) for seed in seeds]) for p in PRUNERS.values()]

@@ -1,6 +1,8 @@
 import math
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.waiting import wait_until
 
 from hpo_mongo import MongoTrials, Trials, current_trial, fmin, hp, rand, report, tpe
@@ -20,6 +22,10 @@ def training(steps=27):
         return x + 1 / steps
 
     return objective
+
+
+def flat(loss):
+    return [[step, loss] for step in (1, 2, 3)]
 
 
 def search(objective, trials=None, n=30, algo=rand.suggest, **options):
@@ -138,11 +144,48 @@ def test_bad_input_is_named():
 
 
 def test_asha_lets_the_best_third_go_on():
-    peers = [Peer([[3, float(loss)]]) for loss in range(8)]
-    assert [ASHA(1).should_prune([[3, loss]], peers, 0) for loss in (-1, 1.5, 2.5)] == [False, False, True]
+    peers = [Peer(flat(loss), 3, loss) for loss in range(8)]
+    assert [ASHA(1).should_prune(flat(loss), peers, 0) for loss in (-1, 1.5, 2.5)] == [False, False, True]
 
 
 def test_hyperband_spares_some_trials_at_the_first_rung():
-    peers = [Peer([[1, 0.0]], last_step=81)]
-    spared = sum(not Hyperband(1).should_prune([[1, 9.0]], peers, tid) for tid in range(100))
+    peers = [Peer(flat(0), 243, 0)]
+    spared = sum(not Hyperband(3).should_prune(flat(9), peers, tid) for tid in range(100))
     assert 20 < spared < 60
+
+
+@pytest.mark.parametrize("pruner", [Median(2), ASHA(), Hyperband()], ids=repr)
+def test_a_slow_learner_that_will_win_is_not_pruned_and_a_slower_one_is(pruner):
+    def objective(rate):
+        for step in range(1, 101):
+            loss = math.exp(-rate * step) + 0.004 * rate * step  # high rates lead, and then overfit
+            report(loss, step)
+        return loss
+
+    trials, rates = Trials(), [{"x": rate} for rate in (0.9, 0.6, 0.4, 0.06, 0.002)]
+    search(objective, trials, n=0, pruner=pruner, points_to_evaluate=rates)
+    assert trials.statuses()[-2:] == ["ok", "pruned"]
+    assert trials.argmin == {"x": 0.06}
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(st.sampled_from([0.1, 0.3, 0.7, -1e300, math.inf]), min_size=1, max_size=12), min_size=2))
+def test_no_curve_upsets_a_pruner_and_the_leader_is_never_pruned(losses):
+    own, *others = ([[ASHA().milestone(1.42**n + n), loss] for n, loss in enumerate(each)] for each in losses)
+    peers = [Peer(curve, curve[-1][0], curve[-1][1]) for curve in others]
+    leader = min(peers, key=lambda peer: peer.loss).curve
+    for pruner in (Median(1), ASHA(), Hyperband()):
+        assert pruner.should_prune(own, peers, 0) in (True, False)
+        assert leader[-1][1] == math.inf or not pruner.should_prune(leader, peers, 0)
+
+
+@pytest.mark.parametrize("steps", [range(20), range(500, 10_001, 500), [n / 20 for n in range(1, 21)]])
+def test_steps_may_be_in_any_unit(steps):
+    def objective(x):
+        for done, step in enumerate(steps, 1):
+            report(x + 1 / done, step)
+        return x
+
+    trials = search(objective, pruner=ASHA())
+    assert sum(len(doc["curve"]) for doc in trials) < 0.5 * 20 * 30
+    assert trials.argmin["x"] == min(trials.vals["x"])
