@@ -20,7 +20,7 @@ from hpo_mongo.storage.store import Doc
 from hpo_mongo.storage.url import MASK
 
 _REPEATS = 3
-_WINDOW = 20
+WINDOW = 20
 _QUEUE_HEAD = 200
 _NAMES_LISTED = 3
 _NUMBERS = re.compile(r"0x[0-9a-fA-F]+|[-+]?\d[\d.]*(?:e[-+]?\d+)?")
@@ -172,7 +172,7 @@ def _untold(s: Situation) -> Iterator[Problem]:
 
 def _repeated_error(s: Situation) -> Iterator[Problem]:
     """Errors count as the same if only numbers differ, since messages quote parameters, addresses and paths."""
-    recent = [doc for doc in s.latest[:_WINDOW] if not doc.get("written_off")]
+    recent = [doc for doc in s.latest[:WINDOW] if not doc.get("written_off")]
     errors = [pair and (pair[0], _NUMBERS.sub("#", pair[1][:500])) for pair in map(_error, recent)]
     if not any(errors):
         return
@@ -196,8 +196,8 @@ def _error(doc: TrialDoc) -> tuple[str, str] | None:
 
 
 def _all_fail(s: Situation) -> Iterator[Problem]:
-    recent = s.latest[:_WINDOW]
-    if len(recent) >= _WINDOW // 2 and all(doc.get("result", {}).get("status") == STATUS_FAIL for doc in recent):
+    recent = s.latest[:WINDOW]
+    if len(recent) >= WINDOW // 2 and all(doc.get("result", {}).get("status") == STATUS_FAIL for doc in recent):
         yield Problem("all_fail", f"The last {len(recent)} trials all returned the status 'fail'.", False)
 
 

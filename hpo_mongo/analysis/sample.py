@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -26,6 +28,18 @@ _RANKED = ("status", "loss", "losses", "constraints")
 _OUTCOME_FIELDS = ("state", *(f"result.{name}" for name in _RANKED), "misc.space", "misc.run.config")
 _BEST_KEPT = 50
 _CURVES_COMPARED = 50
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Documents hold no cycles, yet looking for some takes half the time of reading a long history."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def thinned(rows: Rows, limit: int) -> Rows:
@@ -114,10 +128,11 @@ class Sample:
     @cached_property
     def outcomes(self) -> Outcomes:
         """A row for each trial, whose document holds little but its outcome."""
-        docs, current = self.source.read({}, _OUTCOME_FIELDS), self.source.experiment.fingerprint
-        if current is not None and any(doc["misc"].get("space") != current for doc in docs):
-            docs = self.source.read({}, (*_OUTCOME_FIELDS, "misc.vals", "misc.origin"))  # to tell which still fit
-        return outcomes_of(docs)
+        with _collector_paused():
+            docs, current = self.source.read({}, _OUTCOME_FIELDS), self.source.experiment.fingerprint
+            if current is not None and any(doc["misc"].get("space") != current for doc in docs):
+                docs = self.source.read({}, (*_OUTCOME_FIELDS, "misc.vals", "misc.origin"))  # to tell which still fit
+            return outcomes_of(docs)
 
     def docs(self, rows: Rows, fields: Sequence[str] | None) -> list[TrialDoc]:
         docs = self.source.reader.widen([self.outcomes.docs[row] for row in rows], fields)

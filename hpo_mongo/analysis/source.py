@@ -47,8 +47,8 @@ def reader_of(trials: Any, name: str = "these trials") -> Reader:
 
 
 def source_of(trials: Any) -> Source:
-    reader, key = reader_of(trials), getattr(trials, "exp_key", None)
-    return Source(reader, next((tally for tally in reader.tallies() if tally.exp_key == key), Tally(key)))
+    reader = reader_of(trials)
+    return Source(reader, reader.tallies([getattr(trials, "exp_key", None)])[0])
 
 
 def open_file(path: str | os.PathLike[str]) -> Reader:
@@ -61,25 +61,23 @@ def open_file(path: str | os.PathLike[str]) -> Reader:
     return reader_of(trials, os.path.basename(path))
 
 
-def find_tally(tallies: Sequence[Tally], name: str) -> Tally | None:
-    """The experiment that a user's text names. The one without a key is "None", or the empty text."""
-    exact = (tally for tally in tallies if tally.exp_key == name)
-    spelled = (tally for tally in tallies if str(tally.exp_key) == (name or "None"))
-    return next(exact, None) or next(spelled, None)
+def keys_named(exp_keys: Sequence[Any], name: str) -> list[Any]:
+    """The keys that a user's text may name, the likeliest first. No key at all is "None", or the empty text."""
+    return [key for key in exp_keys if key == name] + [key for key in exp_keys if str(key) == (name or "None")]
 
 
 def choose(reader: Reader, name: str | None) -> Tally:
     """The named experiment or, with no name, the only one."""
-    tallies = reader.tallies()
-    if not tallies:
+    exp_keys = reader.exp_keys()
+    if not exp_keys:
         raise NotFound(f"There are no experiments in {reader.name}.")
-    if name is None and len(tallies) == 1:
-        return tallies[0]
-    if name is not None and (found := find_tally(tallies, name)):
-        return found
-    keys = ", ".join(repr(tally.exp_key) for tally in tallies[:_KEYS_LISTED])
-    if len(tallies) > _KEYS_LISTED:
-        keys += f" and {len(tallies) - _KEYS_LISTED} more, which `hpo status` lists"
+    if name is None and len(exp_keys) == 1:
+        return reader.tallies(exp_keys)[0]
+    if name is not None and (found := keys_named(exp_keys, name)):
+        return reader.tallies(found[:1])[0]
+    listed = ", ".join(map(repr, exp_keys[:_KEYS_LISTED]))
+    if len(exp_keys) > _KEYS_LISTED:
+        listed += f" and {len(exp_keys) - _KEYS_LISTED} more, which `hpo status` lists"
     if name is None:
-        raise InvalidArgument(f"There are {len(tallies)} experiments, so name one with --exp-key: {keys}.")
-    raise NotFound(f"There is no experiment {name!r} in {reader.name}. It has {keys}.")
+        raise InvalidArgument(f"There are {len(exp_keys)} experiments, so name one with --exp-key: {listed}.")
+    raise NotFound(f"There is no experiment {name!r} in {reader.name}. It has {listed}.")

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from hpo_mongo.analysis.best import best_feasible
-from hpo_mongo.analysis.diagnosis import Situation, diagnose
+from hpo_mongo.analysis.diagnosis import WINDOW, Situation, diagnose
 from hpo_mongo.analysis.source import Source
 from hpo_mongo.documents import JOB_STATE_DONE, JOB_STATE_ERROR, JOB_STATE_RUNNING, OPEN_STATES, TrialDoc
 from hpo_mongo.exceptions import SpaceChanged, UnsupportedFormat
@@ -72,7 +72,7 @@ class Pool:
 
 
 def status_of(reader: Reader, only: Tally | None = None) -> Doc:
-    tallies, pool = reader.tallies() if only is None else [only], Pool(reader)
+    tallies, pool = reader.tallies(reader.exp_keys()) if only is None else [only], Pool(reader)
     return {
         "source": reader.name,
         "time": pool.now,
@@ -82,7 +82,7 @@ def status_of(reader: Reader, only: Tally | None = None) -> Doc:
 
 
 def _experiment(reader: Reader, tally: Tally, pool: Pool, thorough: bool) -> Doc:
-    """Unless `thorough`, an experiment that has ended without errors costs one query."""
+    """Unless `thorough`, an experiment that has ended as it should costs one query."""
     key, budget = tally.exp_key, tally.record.get("max_evals")
     drivers = [entry for entry in pool.live if entry["role"] == presence.DRIVER and entry["exp_key"] == key]
     row: Doc = {
@@ -103,12 +103,14 @@ def _experiment(reader: Reader, tally: Tally, pool: Pool, thorough: bool) -> Doc
         return row | {"problems": [{"code": "unreadable", "message": str(error), "blocking": True}]}
     left = None if row["max_evals"] is None else max(0, row["max_evals"] - row["finished"])
     is_active = bool(drivers) or any(tally.states[state] for state in OPEN_STATES)
-    latest = _latest(source) if thorough or is_active or tally.states[JOB_STATE_ERROR] else []
+    is_timed = thorough or is_active
+    is_suspect = tally.states[JOB_STATE_ERROR] and (left != 0 or row["best_loss"] is None)
+    latest = _latest(source, _RECENT if is_timed else WINDOW) if is_timed or is_suspect else []
     workers = [entry for entry in pool.live if entry["role"] == presence.WORKER and presence.serves(entry, key)]
     situation = Situation(source, pool.now, drivers, workers, pool.running, latest, left)
     row["problems"] = [vars(problem) for problem in diagnose(situation)]
     row["state"] = _state(row, is_active and reader.store.shared, bool(tally.record.get("paused")), left)
-    row["trials_per_second"] = rate = _rate(latest, pool.now if row["state"] == "running" else None)
+    row["trials_per_second"] = rate = _rate(latest if is_timed else [], pool.now if row["state"] == "running" else None)
     to_run = left if drivers else sum(tally.states[state] for state in OPEN_STATES)
     # Trials that were asked for come back whenever someone tells them.
     if rate and row["state"] == "running" and to_run and (situation.n_queued or situation.held or drivers):
@@ -116,10 +118,10 @@ def _experiment(reader: Reader, tally: Tally, pool: Pool, thorough: bool) -> Doc
     return row
 
 
-def _latest(source: Source) -> list[TrialDoc]:
+def _latest(source: Source, n: int) -> list[TrialDoc]:
     """The last trials that ended, newest first."""
     ended = {"state": OneOf([JOB_STATE_DONE, JOB_STATE_ERROR])}
-    return list(source.stream(Page(ended, descending=True, limit=_RECENT), _LATEST_FIELDS))
+    return list(source.stream(Page(ended, descending=True, limit=n), _LATEST_FIELDS))
 
 
 def _state(row: Doc, is_active: bool, paused: bool, left: int | None) -> str:

@@ -13,7 +13,7 @@ from typing import IO, Any
 import click
 
 from hpo_mongo.analysis.records import KINDS
-from hpo_mongo.analysis.source import Source, choose, find_tally, open_file
+from hpo_mongo.analysis.source import Source, choose, keys_named, open_file
 from hpo_mongo.storage.mongo import MongoStore
 from hpo_mongo.storage.mongo_reader import MongoReader
 from hpo_mongo.storage.reader import Reader
@@ -62,11 +62,10 @@ def open_source(url: str | None, key: str | None, path: Path | None = None) -> S
 
 def key_to_write(reader: Reader, name: str | None) -> Any:
     """The key of an experiment that need not exist yet."""
-    tallies = reader.tallies()
+    exp_keys = reader.exp_keys()
     if name is None:
-        return choose(reader, None).exp_key if tallies else None
-    found = find_tally(tallies, name)
-    return (name or None) if found is None else found.exp_key
+        return choose(reader, None).exp_key if exp_keys else None
+    return next(iter(keys_named(exp_keys, name)), name or None)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from hpo_mongo.storage.reader import LOSS, Page, Tally
 from hpo_mongo.storage.store import Doc, OneOf, Selection, check_format
 
 _BATCH = 1000
+_GROUPED_PER_TRIP = 50
 _CONFIG = "misc.run.config"
 _SUCCEEDED = {"state": JOB_STATE_DONE, "result.status": STATUS_OK, "result.loss": {"$ne": math.nan}}
 _RANKED = ("tid", "state", "slot", "result", "misc.vals", "misc.space", "misc.origin", "misc.run")
@@ -71,23 +72,40 @@ class MongoReader:
         files = self.store.blobs.list_files(exp_key, {"role": "internal", "filename": {"$regex": "^space-"}})
         return {None, *(file["filename"].removeprefix("space-") for file in files)}
 
-    def tallies(self) -> list[Tally]:
-        records = self.store.experiments.read({})
-        tallies = {record.get("exp_key"): Tally(record.get("exp_key"), record) for record in records}
-        # The server counts one stretch of an index some fifty times as fast as it groups it.
+    def exp_keys(self) -> list[Any]:
+        recorded = (record.get("exp_key") for record in self.store.experiments.read({}, ["exp_key"]))
+        return sorted({*recorded, *self.store.trials.distinct("exp_key", {})}, key=str)
+
+    def tallies(self, exp_keys: Sequence[Any]) -> list[Tally]:
+        tallies, theirs = {key: Tally(key) for key in exp_keys}, {"exp_key": OneOf(exp_keys)}
+        for record in self.store.experiments.read(theirs):
+            tallies[record.get("exp_key")].record = record
         for state in JOB_STATES:
-            for key in self.store.trials.distinct("exp_key", {"state": state}):
-                tallies.setdefault(key, Tally(key)).states[state] = self.count(key, {"state": state})
-        if records:
+            for key, n in self._count_by_key(exp_keys, state).items():
+                tallies[key].states[state] = n
+        if any(tally.record for tally in tallies.values()):
             self._add_details(tallies)
-        return sorted(tallies.values(), key=lambda tally: str(tally.exp_key))
+        return list(tallies.values())
+
+    def _count_by_key(self, exp_keys: Sequence[Any], state: int) -> dict[Any, int]:
+        """The server counts a stretch of an index far faster than it groups one, but each count is a round trip."""
+        query = {"state": state, "exp_key": {"$in": list(exp_keys)}}
+        few = _GROUPED_PER_TRIP * len(exp_keys)
+        if self._run(lambda: self._jobs.count_documents(query, limit=few + 1)) <= few:
+            return self._grouped(query)
+        return {key: n for key in exp_keys if (n := self.count(key, {"state": state}))}
+
+    def _grouped(self, query: Doc) -> dict[Any, int]:
+        groups = self._aggregate({"$match": query}, {"$group": {"_id": "$exp_key", "n": {"$sum": 1}}})
+        return {group["_id"]: group["n"] for group in groups}
 
     def _add_details(self, tallies: dict[Any, Tally]) -> None:
         """What hyperopt's experiments, which have neither records nor our indexes, cannot hold."""
         started = {"start_point": True, "state": {"$in": [JOB_STATE_DONE, JOB_STATE_ERROR]}, "written_off": None}
-        for query in (started, {"state": JOB_STATE_ERROR, "written_off": True}):
-            for group in self._aggregate({"$match": query}, {"$group": {"_id": "$exp_key", "n": {"$sum": 1}}}):
-                tallies.get(group["_id"], Tally(None)).unbudgeted += group["n"]
+        written_off = {"state": JOB_STATE_ERROR, "exp_key": {"$in": list(tallies)}, "written_off": True}
+        for query in (started, written_off):
+            for key, n in self._grouped(query).items():
+                tallies.get(key, Tally(None)).unbudgeted += n
         raced = {"exp_key": OneOf(tallies), "result.status": STATUS_OK, _CONFIG: {"$gte": 0}}
         for key in self.store.trials.distinct("exp_key", raced):
             tallies[key].replicated = True

@@ -62,7 +62,9 @@ class Reader(Protocol):
     def check(self) -> None:
         """Raise soon if the trials cannot be reached. The other calls wait for an outage to end."""
 
-    def tallies(self) -> list[Tally]: ...
+    def exp_keys(self) -> list[Any]: ...
+
+    def tallies(self, exp_keys: Sequence[Any]) -> list[Tally]: ...
 
     def spaces(self, exp_key: Any) -> set[str | None]:
         """The fingerprints that its trials may have."""
@@ -125,7 +127,10 @@ class MemoryReader:
     def spaces(self, exp_key: Any) -> set[str | None]:
         return {doc["misc"].get("space") for doc in self._ledger.docs}
 
-    def tallies(self) -> list[Tally]:
+    def exp_keys(self) -> list[Any]:
+        return [self._ledger.exp_key]
+
+    def tallies(self, exp_keys: Sequence[Any]) -> list[Tally]:
         docs = self._ledger.docs
         ended = (doc for doc in docs if doc["state"] not in (*OPEN_STATES, JOB_STATE_CANCEL))
         unbudgeted = sum(not counts_toward_budget(doc) for doc in ended)

@@ -136,6 +136,16 @@ def test_an_experiment_in_a_newer_format_hides_no_other(copy, mongo_db):
     assert (states["race"], states["main"]) == ("unreadable", "finished")
 
 
+def test_many_experiments_are_counted_and_the_failed_one_is_explained(hpo, mongo_db):
+    sizes = {None: 1200, **{f"run{i:02}": i + 1 for i in range(21)}}
+    done = {"state": 2, "result": {"status": "ok", "loss": 1.0}, "misc": {"vals": {"x": [0]}}}
+    mongo_db.jobs.insert_many({"exp_key": key, "tid": tid, **done} for key, n in sizes.items() for tid in range(n))
+    mongo_db.jobs.update_many({"exp_key": "run09"}, {"$set": {"state": 3, "error": ["OSError", "disk full"]}})
+    rows = hpo.json("status")["experiments"]
+    assert {row["exp_key"]: row["finished"] for row in rows} == sizes
+    assert [row["exp_key"] for row in rows if row["problems"]] == ["run09"]
+
+
 def test_a_watch_may_start_before_its_experiment(mongo_url, processes):
     watch = processes.start(
         ["hpo", "status", f"--mongo={mongo_url}", "--exp-key=e", "--watch", "--json", "--interval=.2"]
