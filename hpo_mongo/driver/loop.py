@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from hpo_mongo.documents import JOB_STATE_CANCEL, TrialDoc
+from hpo_mongo.documents import JOB_STATE_CANCEL, JOB_STATE_RUNNING, TrialDoc
 from hpo_mongo.driver.proposer import Proposer
 from hpo_mongo.driver.settings import Settings
 from hpo_mongo.storage.ledger import Ledger
@@ -29,7 +29,11 @@ class Executor(Protocol):
 
 
 class Loop:
-    def __init__(self, ledger: Ledger, proposer: Proposer, executor: Executor, settings: Settings) -> None:
+    def __init__(
+        self, ledger: Ledger, proposer: Proposer, executor: Executor, settings: Settings, each_turn: Callback | None
+    ) -> None:
+        """`each_turn` is also called when no trial has ended."""
+        self._each_turn = each_turn
         self._ledger, self._proposer, self._executor, self._settings = ledger, proposer, executor, settings
         self._log, self._read = ledger.ended, len(ledger.ended)
 
@@ -38,8 +42,7 @@ class Loop:
         ledger, confirmed = self._ledger, False
         while True:
             started = time.monotonic()
-            ledger.sync()
-            ended = self._take_ended()
+            ended = self._read_changes()
             verdicts = [callback(ended) for callback in callbacks] if ended else ()
             if any(verdicts) or started >= deadline:
                 return False
@@ -56,13 +59,16 @@ class Loop:
                 confirmed = True
 
     def wait_for_running(self, callbacks: Sequence[Callback], deadline: float) -> None:
-        """Propose no more, and wait for what is under way."""
+        """Propose no more, and wait for what is under way now. Another driver may go on starting trials."""
+        awaited: set[int] | None = None
         while True:
-            self._ledger.sync()
-            if ended := self._take_ended():
+            if ended := self._read_changes():
                 for callback in callbacks:
                     callback(ended)
-            if time.monotonic() >= deadline or len(self._ledger.queued()) >= self.waiting():
+            running = (doc for doc in self._ledger.open if doc["state"] == JOB_STATE_RUNNING)
+            ids = {id(doc) for doc in running if not doc.get("external")}
+            awaited = ids if awaited is None else awaited & ids
+            if time.monotonic() >= deadline or not awaited:
                 return
             time.sleep(0.02)
 
@@ -76,6 +82,13 @@ class Loop:
     def _room(self, ended: Sequence[TrialDoc]) -> int:
         wanted = min(self._executor.demand(ended), self._settings.max_queue_len or 1)
         return min(wanted - len(self._ledger.queued()), self._budget_left())
+
+    def _read_changes(self) -> list[TrialDoc]:
+        self._ledger.sync()
+        ended = self._take_ended()
+        if self._each_turn is not None:
+            self._each_turn(ended)
+        return ended
 
     def _take_ended(self) -> list[TrialDoc]:
         log = self._ledger.ended

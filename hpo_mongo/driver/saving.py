@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import io
 import logging
 import os
-import pickle
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,13 +18,14 @@ from hpo_mongo import alias
 from hpo_mongo.documents import TrialDoc
 from hpo_mongo.exceptions import HpoError, InvalidArgument
 from hpo_mongo.storage.results import pack, unpack
+from hpo_mongo.storage.unpickling import Unpickler
 
 logger = logging.getLogger(__name__)
 
 _SHARE_OF_RUN = 0.02
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(Unpickler):
     """Reads hyperopt's classes as ours, whether or not it is installed."""
 
     def find_class(self, module: str, name: str) -> Any:
@@ -47,10 +49,28 @@ def load_trials(path: str | os.PathLike[str]) -> Any:
     return trials
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, BaseException):
+            try:
+                copy.copy(obj)
+            except TypeError:  # one with arguments of its own can be written but never read, nor then the file
+                return str, (repr(obj),)
+        return super().reducer_override(obj)
+
+
+def _pickle(trials: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(trials)
+    return buffer.getvalue()
+
+
 def _dumps(trials: Any) -> bytes:
     try:
-        return bytes(cloudpickle.dumps(trials))
-    except (TypeError, pickle.PicklingError):
+        return _pickle(trials)
+    except HpoError:
+        raise
+    except Exception:
         # One result that cannot be pickled must not cost the whole history.
         state = trials.__getstate__()
         docs = state["_dynamic_trials"]
@@ -58,20 +78,22 @@ def _dumps(trials: Any) -> bytes:
         state["attachments"] = unpack(pack(state["attachments"]))
         mended = object.__new__(type(trials))
         mended.__setstate__(state)
-        return bytes(cloudpickle.dumps(mended))
+        return _pickle(mended)
 
 
 class Saver:
-    """Saves after every trial that took long enough to pay for it, and at the end."""
+    """Saves what has ended as soon as the run has paid for the last save, and at the end."""
 
     def __init__(self, trials: Any, path: str | os.PathLike[str]) -> None:
         self._trials, self._path = trials, Path(path).expanduser().resolve()
-        self._due = 0.0
+        self._due, self._behind = 0.0, False
         if not os.access(self._path.parent, os.W_OK):
             raise InvalidArgument(f"trials_save_file cannot be written: {self._path.parent} is no writable folder.")
 
     def __call__(self, ended: Sequence[TrialDoc]) -> None:
-        if time.monotonic() >= self._due:
+        self._behind |= bool(ended)
+        if self._behind and time.monotonic() >= self._due:
+            self._behind = False
             try:
                 self.save()
             except OSError as error:

@@ -81,7 +81,7 @@ class _Session:
         opening.add_start_points(ledger, self._domain, points, proposer.add)
         ledger.sync()
         executor = self._executor(objective)
-        loop = Loop(ledger, proposer, executor, settings)
+        loop = Loop(ledger, proposer, executor, settings, self._saver)
         observers += self._observers(stack)
         rules = self._stop_rules()
         bad = None if self._plain or settings.catch_eval_exceptions else callbacks.BadObjective(self._view)
@@ -109,7 +109,8 @@ class _Session:
         try:
             yield
         finally:
-            keeper.close(1.0)
+            # A call that follows at once must not find this one live, or it would not write off the errors.
+            keeper.close(min(max((self._store.give_up_at or 0.0) - time.monotonic(), 1.0), _DRIVER_LEASE))
             if not self._store.shared:
                 self._ledger.sync()
             if self._saver is not None:
@@ -153,7 +154,7 @@ class _Session:
         if self._settings.progress is not None:
             bar = self._settings.progress(initial=self._ledger.spent, total=self._settings.max_evals)
             observers.append(callbacks.Progress(self._view, stack.enter_context(bar)))
-        return observers if self._saver is None else [*observers, self._saver]
+        return observers
 
     def _stop_rules(self) -> list[Callback]:
         rules: list[Callback] = []

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -16,7 +15,7 @@ from typing import Any
 from hpo_mongo import alias
 from hpo_mongo.documents import Result, TrialDoc, plain_numbers
 from hpo_mongo.domain import Domain
-from hpo_mongo.execution import shipping
+from hpo_mongo.execution import script, shipping
 from hpo_mongo.execution.curves import Points
 from hpo_mongo.execution.outcome import Declined, Outcome
 from hpo_mongo.execution.running import RunningTrial, evaluate
@@ -83,11 +82,14 @@ class _Pipe:
             self._connection.send(outcome)
 
 
-def load_domain(payload_file: Path, install: Callable[[], None]) -> Domain:
+def load_domain(payload_file: Path, install: Callable[[], None], own_folder: Path | None = None) -> Domain:
+    """With `own_folder`, this process serves nothing else, and its `__main__` stands for the driver's script."""
+    domain: Domain
     try:
         install()
-        with payload_file.open("rb") as file:
-            domain: Domain = pickle.load(file)
+        domain, names = script.load(payload_file)
+        if names and own_folder is not None:
+            script.adopt(names, payload_file, own_folder)
     except ModuleNotFoundError as error:
         raise Declined(f"it lacks the package {error.name or error}") from error
     except (Exception, SystemExit) as error:
@@ -101,14 +103,15 @@ def main() -> None:
     # A scheduler signals the whole tree. These two are for the supervisor to act on.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    payload_file, code_file, folder, import_path, as_hyperopt = connection.recv()
+    payload_file, code_file, folder, import_path, arguments, as_hyperopt = connection.recv()
+    sys.argv[:] = arguments or sys.argv
     if as_hyperopt:
         alias.as_hyperopt()
     home = os.getcwd()
     sys.path[:] = [*sys.path, home] if import_path is None else [*import_path, *sys.path]
 
     try:
-        domain = load_domain(payload_file, lambda: shipping.install(code_file.read_bytes(), str(folder)))
+        domain = load_domain(payload_file, lambda: shipping.install(code_file.read_bytes(), str(folder)), folder)
     except Declined as refusal:
         connection.send(str(refusal))
         return

@@ -16,7 +16,7 @@ from hpo_mongo.execution.worker import Worker, WorkerOptions, thread_shares
 from hpo_mongo.storage import lifecycle
 from hpo_mongo.storage.ledger import Ledger
 
-_STOP_SECONDS = 1.5
+_STOP_SECONDS = 2.5
 
 
 class OnWorkers:
@@ -29,7 +29,7 @@ class OnWorkers:
         self._pool: Worker | None = None
         if n_workers:
             import_path = [os.path.abspath(entry) for entry in sys.path]
-            environment = Environment(thread_shares(n_workers), import_path=import_path)
+            environment = Environment(thread_shares(n_workers), import_path=import_path, arguments=list(sys.argv))
             options = WorkerOptions([ledger.exp_key], [environment] * n_workers)
             self._pool = Worker(ledger.store, options, lambda *_: self._news.set())
 

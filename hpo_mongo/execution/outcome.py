@@ -27,7 +27,7 @@ class Outcome:
     points: list[list[float]] | None = None
     """The end of the learning curve, which has not been stored yet."""
     missing_module: str | None = None
-    """The top-level module, if the failure is that one could not be found."""
+    """The package, if the failure is that one could not be found."""
 
 
 class Declined(Exception):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator, MutableMapping
 from contextvars import ContextVar
@@ -131,6 +132,11 @@ def report(loss: float, step: float | None = None) -> None:
         trial.reporter.report(loss, step)
 
 
+def _missing_package(name: str) -> str | None:
+    """None for a part of a package that is there: more likely a typing error. Namespaces are shared by several."""
+    return None if getattr(sys.modules.get(name.rpartition(".")[0]), "__file__", None) else name
+
+
 def evaluate(domain: Domain, trial: RunningTrial, *caught: type[BaseException]) -> tuple[Outcome, BaseException | None]:
     """Run the objective. An exception of a kind in `caught` makes a failed outcome, and is returned with it."""
     doc, previous = trial.current_trial, _in_context.set(trial)
@@ -146,7 +152,7 @@ def evaluate(domain: Domain, trial: RunningTrial, *caught: type[BaseException]) 
     except caught as raised:
         outcome.failure, error = failure_from(raised), raised
         if isinstance(raised, ModuleNotFoundError):
-            outcome.missing_module = (raised.name or "").partition(".")[0]
+            outcome.missing_module = _missing_package(raised.name or "")
     finally:
         _in_process.remove(trial)
         _in_context.reset(previous)

@@ -26,11 +26,13 @@ from hpo_mongo.execution.outcome import Declined, Interrupted, Outcome
 from hpo_mongo.execution.output import Output
 from hpo_mongo.storage import lifecycle
 from hpo_mongo.storage.lifecycle import Failure
+from hpo_mongo.storage.results import pickled
 from hpo_mongo.storage.signing import SECRET_VARIABLE
 
 _WATCH_SECONDS = 0.1
 _EXIT_SECONDS = 1.0
 _LIST_SECONDS = 10.0
+_CALL_SECONDS = 1.0
 _PRIVATE_VARIABLES = ("HPO_MONGO_URL", SECRET_VARIABLE)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CALLS = (
@@ -60,6 +62,8 @@ class Environment:
     workdir: str | None = None
     import_path: Sequence[str] | None = None
     """The driver's `sys.path`, for a local pool."""
+    arguments: Sequence[str] | None = None
+    """Its `sys.argv`, which the user's modules may parse when they are imported."""
 
     def folder_for(self, objective: Objective) -> str | None:
         workdir = self.workdir or objective.manifest.workdir
@@ -105,8 +109,8 @@ class Child:
         self._poll = select.poll()
         for descriptor in (self._connection.fileno(), *self._output.descriptors):
             self._poll.register(descriptor, select.POLLIN)
-        as_hyperopt = objective.manifest.as_hyperopt
-        self._send((objective.payload_file, objective.code_file, folder, environment.import_path, as_hyperopt))
+        driver = environment.import_path, environment.arguments, objective.manifest.as_hyperopt
+        self._send((objective.payload_file, objective.code_file, folder, *driver))
 
     @property
     def alive(self) -> bool:
@@ -125,10 +129,15 @@ class Child:
         limits, started = self.objective.manifest.limits, time.monotonic()
         self.trials += 1
         # Without `_id`, whose class would make the child import bson.
-        self._send({key: value for key, value in attempt.doc.items() if key not in ("_id", "_attachments", "packed")})
+        doc = {key: value for key, value in attempt.doc.items() if key not in ("_id", "_attachments", "packed")}
+        # It asks for a checkpoint itself. One in memory holds the user's objects, which plain pickle cannot send.
+        self._send(doc | {"result": {}} if doc.get("checkpointed") else doc)
+        waited = 0.0
         try:
-            while not isinstance(outcome := self._receive(stopped, limits, started), Outcome):
+            while not isinstance(outcome := self._receive(stopped, limits, started + waited), Outcome):
+                called = time.monotonic()
                 self._serve(attempt, *outcome)
+                waited += max(0.0, time.monotonic() - called - _CALL_SECONDS)  # an outage is not the trial's time
         except _Ended as ended:
             outcome = Outcome(failure=ended.failure, duration=time.monotonic() - started)
         outcome.output = self._output.take_tail()
@@ -144,7 +153,8 @@ class Child:
         assert method in _CALLS
         answer: tuple[Any, Exception | None]
         try:
-            answer = getattr(attempt, method)(*args), None
+            value = getattr(attempt, method)(*args)
+            answer = pickled(value) if method == "attachment" else value, None
         except Exception as error:  # the trial's to bear: it would end each worker in turn
             answer = None, error
         if answered:

@@ -218,7 +218,7 @@ class Slot:
         # Even after a result: the objective may have caught the signal and returned half of one.
         if worker.stopping:
             raise Interrupted
-        if outcome.failure is not None and outcome.missing_module in objective.manifest.packages:
+        if outcome.failure is not None and (outcome.missing_module or "").split(".")[0] in objective.manifest.packages:
             raise Declined(f"it lacks the package {outcome.missing_module}")
         return outcome
 

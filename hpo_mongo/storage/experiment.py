@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import pickle
 import secrets
 from collections import OrderedDict
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ import cloudpickle
 from hpo_mongo.documents import TrialDoc, Vals, origin_of, set_vals
 from hpo_mongo.exceptions import BadSignature
 from hpo_mongo.storage.store import FORMAT_VERSION, Doc, Store, Transition, check_format, experiment_selection
+from hpo_mongo.storage.unpickling import loads
 
 if TYPE_CHECKING:
     from hpo_mongo.space import Description, Space
@@ -120,7 +120,7 @@ class Experiment:
         if not self.record.get("graph"):
             return None
         try:
-            return Space(pickle.loads(self.store.blobs.load(self.exp_key, self.record["graph"], runnable=True) or b""))
+            return Space(loads(self.store.blobs.load(self.exp_key, self.record["graph"], runnable=True) or b""))
         except BadSignature:
             raise
         except Exception as error:

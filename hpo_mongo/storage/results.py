@@ -6,6 +6,7 @@ unchanged stays plain. Any other is pickled, and a plain preview stands in for i
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import pickle
 import re
@@ -16,6 +17,8 @@ from typing import Any
 import cloudpickle
 
 from hpo_mongo.documents import Result
+from hpo_mongo.exceptions import BadSignature, DatabaseError
+from hpo_mongo.storage.unpickling import loads
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +61,7 @@ def _left_out(value: Any) -> str:
 
 
 def unpickled(value: Any) -> Any:
-    return pickle.loads(value.data) if isinstance(value, Pickled) else value
+    return loads(value.data) if isinstance(value, Pickled) else value
 
 
 def clean_text(text: str, limit: int) -> str:
@@ -92,11 +95,19 @@ def pack(result: Mapping[Any, Any]) -> Packed:
 def unpack(packed: Packed) -> Result:
     result = dict(packed.plain)
     for key, data in packed.pickles:
-        try:
-            result.update(pickle.loads(data))
-        except Exception as error:
-            logger.warning("The result's field %r cannot be unpickled here and is kept as text: %r", key, error)
+        with _or_its_preview(key):
+            result.update(loads(data))
     return result
+
+
+@contextlib.contextmanager
+def _or_its_preview(key: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (BadSignature, DatabaseError):
+        raise
+    except Exception as error:
+        logger.warning("The result's field %r cannot be unpickled here and is kept as text: %r", key, error)
 
 
 def _try_pickle(key: Any, value: Any) -> bytes | None:
@@ -170,7 +181,7 @@ class LazyResult(dict[Any, Any]):
 
     def _load(self, key: str | None) -> None:
         if key in self._parts:
-            dict.update(self, pickle.loads(self._parts[key]()))
+            dict.update(self, loads(self._parts[key]()))
             self._parts.pop(key, None)
 
     def _load_key(self, key: Any) -> None:
@@ -181,7 +192,8 @@ class LazyResult(dict[Any, Any]):
 
     def load_all(self) -> None:
         for key in list(self._parts):
-            self._load(key)
+            with _or_its_preview(key):
+                self._load(key)
 
     def __getitem__(self, key: Any) -> Any:
         self._load_key(key)
@@ -209,7 +221,7 @@ class LazyResult(dict[Any, Any]):
         return True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+        return dict, (dict(self.items()),)
 
     def get(self, key: Any, default: Any = None) -> Any:
         self._load_key(key)

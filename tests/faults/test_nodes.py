@@ -120,3 +120,13 @@ def test_slots_run_side_by_side_each_with_its_gpu_and_its_share_of_threads(pool,
     results = [doc["result"] for doc in pool.wait_for(2)]
     assert sorted(result["gpu"] for result in results) == ["0", "1"]
     assert all(1 <= n <= max(1, os.cpu_count() // 2) for result in results for n in result["threads"])
+
+
+def test_a_mistyped_import_is_the_objectives_error_and_no_missing_package(pool):
+    def objective(x):
+        import click.nothing  # noqa: F401
+
+    pool.queue(objective)
+    worker = pool.worker("--max-jobs=1")
+    wait_until(lambda: worker.returncode is not None or "declines" in worker.output, "its verdict")
+    assert "click.nothing" in pool.docs()[0]["traceback"]
