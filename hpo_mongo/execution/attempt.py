@@ -50,8 +50,12 @@ class Attempt:
         """Write fields that may refer to blobs, and free the blobs that nothing refers to afterwards."""
         before = {key: self.doc.get(key) for key in ("packed", "_attachments") if key in fields}
         written = self._write(transition(fields))
-        if before:
-            self.store.blobs.discard(*((before, fields) if written else (fields, before)))
+        if before and written:
+            self.store.blobs.discard(before, fields)
+        elif before:
+            # A try whose reply was lost may have gone through, and then the next attempt needs those blobs.
+            stored = self.store.trials.read(self.store.trials.identify(self.doc), list(before))
+            self.store.blobs.discard(fields, stored[0] if stored else {})
         return written
 
     def annotate(self, fields: Doc, *, durable: bool = True) -> None:

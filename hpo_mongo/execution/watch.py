@@ -84,7 +84,8 @@ class WorkerWatch:
 
     def _say_if_unmanned(self, manned: bool) -> None:
         key = self._ledger.exp_key
-        command = f"hpo-worker --mongo={shlex.quote(self._url)}" + (f" --exp-key={shlex.quote(key)}" if key else "")
+        only = f" --exp-key={shlex.quote(key)}" if isinstance(key, str) else ""
+        command = f"hpo-worker --mongo={shlex.quote(self._url)}{only}"
         notice = f"No workers are serving this experiment. Start one with:\n    {command}"
         if manned:
             self._unmanned_since = None

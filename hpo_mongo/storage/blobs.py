@@ -79,8 +79,9 @@ class GridBlobs:
         self._connection.run(lambda: self.files.delete(file_id))
 
     def save(self, exp_key: str | None, name: str, data: bytes) -> None:
-        signature = {"signature": signing.sign(data)} if signing.has_secret() else {}
-        if not self.list_files(exp_key, {"filename": name, **signature}):
+        found = self.list_files(exp_key, {"filename": name})
+        # `load` takes the latest, which a call with another secret may have stored.
+        if not found or signing.sign(data) not in (None, found[-1].get("signature")):
             self.put(exp_key, name, data, role="internal")
 
     def load(self, exp_key: str | None, name: str, *, runnable: bool = False) -> bytes | None:

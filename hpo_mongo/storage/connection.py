@@ -40,7 +40,8 @@ def _is_passing(error: errors.PyMongoError) -> bool:
         codes = {fault["code"] for fault in error.details.get("writeErrors", ())}
         return bool(error.details.get("writeConcernErrors") or codes & _PASSING_CODES)
     passing_code = isinstance(error, errors.OperationFailure) and error.code in _PASSING_CODES
-    return passing_code or isinstance(error, errors.ConnectionFailure) or error.timeout
+    labelled = any(map(error.has_error_label, ("RetryableError", "RetryableWriteError")))
+    return passing_code or labelled or isinstance(error, errors.ConnectionFailure) or error.timeout
 
 
 def _open(address: Address) -> Collection[Any]:
@@ -83,7 +84,7 @@ class Connection:
         self.jobs: Collection[Any] = self._configured(jobs)
         self.give_up_at: float | None = None
         self.outages = 0
-        self._down = False
+        self._down, self._noted = False, -math.inf
         self._longest_call = 0.0 if self.is_mock else _longest_call(jobs.database.client)
         try:
             self.check()
@@ -144,7 +145,11 @@ class Connection:
         """Repeat `call`, which must be safe to repeat, until the server answers. `seconds` allows it longer."""
         started, overruns = time.monotonic(), 0
         while True:
+            tried = time.monotonic()
             try:
+                if seconds is not None:  # pymongo would also spend all that time waiting for a server
+                    with self._guard(None, 0):
+                        self.jobs.database.command("ping")
                 with self._guard(seconds, overruns):
                     answer = call()
             except errors.DuplicateKeyError:
@@ -156,15 +161,20 @@ class Connection:
                 overran = error.timeout and not isinstance(error, errors.ServerSelectionTimeoutError)
                 overruns = min(overruns + 1, 5) if overran else 0
                 self.outages += 1
-                if not self._down:
-                    self._down = True
+                if self._is_news(True, tried):
                     logger.warning("Lost the connection to MongoDB at %s; waiting for it to return.", self.url)
                 time.sleep(0.1)
             else:
-                if self._down:
-                    self._down = False
+                if self._is_news(False, tried):
                     logger.warning("MongoDB is back.")
                 return answer
+
+    def _is_news(self, down: bool, tried: float) -> bool:
+        """A try that began before another thread's news tells nothing newer."""
+        if down == self._down or tried < self._noted:
+            return False
+        self._down, self._noted = down, time.monotonic()
+        return True
 
     def _guard(self, seconds: float | None, overruns: int) -> AbstractContextManager[Any]:
         """A try must end by the deadline. One that ran out of time may just be large, so the next gets longer."""

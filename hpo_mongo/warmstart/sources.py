@@ -48,7 +48,7 @@ def _open(ledger: Ledger, exp_key: str | None) -> Ledger:
 
 
 def _named(ledger: Ledger, source: Any) -> Ledger:
-    if isinstance(source, str):
+    if isinstance(source, str | int) and not isinstance(source, bool):
         found = _open(ledger, source)
         if not found.docs:
             where = "this database" if ledger.store.shared else "these trials; a key needs trials=MongoTrials(...)"

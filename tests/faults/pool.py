@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import pymongo
 from support.waiting import wait_until
 
-from hpo_mongo import JOB_STATE_DONE, Domain, MongoTrials, fmin, hp, rand
+from hpo_mongo import JOB_STATE_DONE, Domain, MongoTrials, fmin, hp, progress, rand
 from hpo_mongo.execution.objective import Limits, publish
 
 X = hp.uniform("x", 0, 1)
@@ -78,6 +78,18 @@ class Pool:
             return trials
 
         return in_background(run)
+
+    def started(self, fn, n, **options):
+        """`search`, once the driver will hear of each trial that ends. It opens its progress bar at that point."""
+        listening = threading.Event()
+
+        def bar(initial, total):
+            listening.set()
+            return progress.no_progress_callback(initial, total)
+
+        search = self.search(fn, n, verbose=True, show_progressbar=bar, **options)
+        wait_until(lambda: listening.is_set() or search.done(), "the driver")
+        return search
 
     def docs(self, **query):
         return list(self.db.jobs.find(query).sort([("exp_key", 1), ("slot", 1)]))

@@ -2,16 +2,20 @@
 
 import os
 import signal
+import threading
 import time
+from unittest.mock import Mock
 
 import pymongo
 import pytest
-from faults.pool import SHORT_LEASE, X, causes, pid_of
+from faults.pool import SHORT_LEASE, X, causes, in_background, pid_of
 from faults.replicas import ReplicaSet
 from support.waiting import wait_until
 
 from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, MongoTrials, Search, current_trial
 from hpo_mongo.exceptions import DatabaseError
+from hpo_mongo.execution.attempt import Attempt
+from hpo_mongo.storage.lifecycle import Holder
 from hpo_mongo.storage.server import free_port
 
 LOST, BACK = "Lost the connection", "MongoDB is back"
@@ -167,3 +171,71 @@ def test_a_wrong_address_fails_at_the_start_and_says_so(processes):
     assert worker.wait(timeout=25) == 1
     assert "Cannot reach" in worker.output
     assert "hunter2" not in worker.output + str(raised.value)
+
+
+def test_an_outage_does_not_count_toward_trial_timeout(pool, relay, gate):
+    def objective(x):
+        gate.hold()
+        for epoch in range(2):
+            current_trial().checkpoint({"epoch": epoch})
+        return x
+
+    pool.queue(objective, seconds=5)
+    worker = pool.worker("--max-jobs=1", url=relay.url(pool.url))
+    gate.wait_for()
+    relay.cut()
+    gate.open()
+    time.sleep(5)
+    relay.restore()
+    worker.finish()
+    assert [doc["state"] for doc in pool.docs()] == [JOB_STATE_DONE]
+
+
+def test_a_worker_that_never_heard_of_its_checkpoint_leaves_the_file_to_its_heir(pool, monkeypatch):
+    store = pool.queue(lambda x: len(current_trial().last_checkpoint["weights"])).handle.store
+    attempt, apply = Attempt.claim(store, {"exp_key": "key"}, Holder("cut off")), store.trials.apply
+
+    def reply_lost_until_the_lease_is(transition, fields):
+        monkeypatch.undo()
+        apply(transition)
+        attempt.lose("no heartbeat")
+        return apply(transition)
+
+    monkeypatch.setattr(store.trials, "apply", reply_lost_until_the_lease_is)
+    attempt.checkpoint({"status": "running", "weights": bytes(100_000)})
+    pool.worker("--max-jobs=1").finish()
+    assert pool.docs()[0]["result"].get("loss") == 100_000
+
+
+def test_outside_a_search_even_a_call_that_may_take_long_gives_up_on_an_outage(pool, relay, monkeypatch):
+    monkeypatch.setattr("hpo_mongo.storage.connection.PATIENCE_SECONDS", 0.1)
+    trials = pool.trials(url=relay.url(pool.url))
+    relay.cut()
+    with pytest.raises(DatabaseError):
+        trials.refresh()
+    with pytest.raises(DatabaseError, match="Cannot reach"):
+        in_background(lambda: Search(X, trials=trials)).result(timeout=30)
+
+
+def test_a_late_answer_from_before_an_outage_does_not_end_it(pool, caplog):
+    connection, back = pool.trials().handle.store.connection, threading.Event()
+
+    def refused():
+        if not back.is_set():
+            raise pymongo.errors.AutoReconnect
+
+    def answered_late():
+        waiting = in_background(lambda: connection.run(refused))
+        wait_until(lambda: LOST in caplog.text, "the notice")
+        return waiting
+
+    waiting = connection.run(answered_late)
+    early = BACK in caplog.text
+    back.set()
+    waiting.result()
+    assert (early, caplog.text.count(LOST), caplog.text.count(BACK)) == (False, 1, 1)
+
+
+def test_a_request_that_the_server_labels_retryable_is_repeated(pool):
+    overloaded = pymongo.errors.OperationFailure("too many requests", 462, {"errorLabels": ["RetryableError"]})
+    assert pool.trials().handle.store.connection.run(Mock(side_effect=[overloaded, "answer"])) == "answer"

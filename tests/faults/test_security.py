@@ -8,11 +8,11 @@ from urllib.parse import quote
 import bson
 import pymongo
 import pytest
-from faults.pool import causes, pid_of
+from faults.pool import X, causes, pid_of
 from support.certificates import self_signed
 from support.waiting import wait_until
 
-from hpo_mongo import JOB_STATE_DONE, JOB_STATE_NEW, MongoTrials, current_trial
+from hpo_mongo import JOB_STATE_DONE, JOB_STATE_NEW, MongoTrials, current_trial, fmin, rand
 from hpo_mongo.exceptions import BadSignature, DatabaseError
 
 SECRET = {"HPO_SECRET": "open sesame"}
@@ -127,3 +127,11 @@ def test_a_readwrite_user_searches_over_tls_and_the_password_shows_nowhere(
     assert not any(b"Zq7x" in data for data in [*stored, pickle.dumps(trials), *map(str.encode, texts)])
     trials.delete_all()
     assert pool.docs() == []
+
+
+def test_a_call_with_a_mistyped_secret_does_not_spoil_the_next(mock_url, monkeypatch):
+    trials = MongoTrials(mock_url)
+    for n, secret in enumerate(["right", "wrong", "right"], 1):
+        monkeypatch.setenv("HPO_SECRET", secret)
+        fmin(abs, X, rand.suggest, n, trials=trials, verbose=False)
+    assert MongoTrials(mock_url).best_params == trials.best_params
