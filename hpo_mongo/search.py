@@ -14,8 +14,9 @@ from hpo_mongo.documents import JOB_STATE_DONE, STATUS_OK, Result, TrialDoc, new
 from hpo_mongo.domain import Domain, as_result
 from hpo_mongo.driver import Settings
 from hpo_mongo.driver.proposer import Proposer
-from hpo_mongo.exceptions import InvalidTrial, SearchExhausted
-from hpo_mongo.storage import lifecycle
+from hpo_mongo.exceptions import CannotShip, InvalidTrial, SearchExhausted
+from hpo_mongo.storage import lifecycle, moving
+from hpo_mongo.storage.ledger import Ledger
 from hpo_mongo.tables import STATE_NAMES
 
 
@@ -42,11 +43,26 @@ class Search:
         self._domain = Domain(None, space)
         settings = Settings(auto.suggest if algo is None else algo, rstate=rstate)
         self._algo, self._seed = settings.algo, settings.draw_seed()
-        self._ledger = self.trials._ledger
-        self._ledger.prepare()
-        self._ledger.use(self._domain.space)
+        self._open()
+
+    def _open(self) -> None:
+        self.trials._ledger.prepare()
+        moving.carry_over(self.trials._ledger, self._domain.space)
+
+    @property
+    def _ledger(self) -> Ledger:
+        """The trials may have been reloaded or emptied since the last call, or searched in another space."""
+        space = self.trials._ledger.experiment.space
+        if space is None or space.fingerprint != self._domain.space.fingerprint:
+            self._open()
+        return self.trials._ledger
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._ledger.store.shared:
+            raise CannotShip(
+                "A Search on MongoTrials cannot be pickled: what the copy is told would never reach the database. "
+                "Open it in the other process, with Search(space, trials=MongoTrials(...))."
+            )
         return Search, (self._domain.expr, self._algo, self.trials), {"_seed": self._seed}
 
     def ask(self) -> AskedTrial:

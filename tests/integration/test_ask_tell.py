@@ -87,3 +87,17 @@ def test_an_exhausted_grid_says_so():
     assert {search.ask().params, search.ask().params} == {"a", "b"}
     with pytest.raises(SearchExhausted):
         search.ask()
+
+
+def test_a_search_follows_its_trials_when_they_are_emptied(trials):
+    search = Search(SPACE, rand.suggest, trials)
+    search.add({"solvent": "water", "heat": 30}, 0.0)
+    trials.delete_all()
+    asked = search.ask()
+    search.tell(asked, 2.0)
+    assert (trials.losses(), trials.best_params) == ([2.0], asked.params)
+
+
+def test_a_search_in_a_database_is_not_pickled_into_a_copy_that_would_swallow_results(mock_url):
+    with pytest.raises(TypeError, match="Open it in the other process"):
+        pickle.dumps(Search(SPACE, trials=MongoTrials(mock_url)))
