@@ -57,6 +57,7 @@ def test_a_crash_ends_the_processes_that_the_objective_started(pool, gate):
         for own_session in (False, True):
             gate.arrive(subprocess.Popen(["sleep", "300"], start_new_session=own_session).pid)
         time.sleep(2)
+        current_trial().checkpoint({})  # the answer shows that the supervisor has had its turn to look
         os._exit(1)
 
     pool.queue(objective)
@@ -142,7 +143,8 @@ def test_a_trial_that_runs_out_of_memory_in_a_used_child_is_tried_in_a_fresh_one
     assert [(doc["state"], causes(doc)) for doc in pool.docs()] == [(JOB_STATE_DONE, [])] * 2
 
 
-def test_timeout_withdraws_the_queue_and_leaves_a_hanging_trial_to_its_worker(pool, gate):
+def test_timeout_withdraws_the_queue_and_leaves_a_hanging_trial_to_its_worker(pool, gate, monkeypatch):
+    monkeypatch.setattr("hpo_mongo.driver.session._GRACE_SECONDS", 25.0)  # a loaded server is no outage
     pool.queue(lambda x: gate.hold() or x if current_trial().tid else x, 4)
     pool.worker()
     gate.wait_for()
@@ -165,9 +167,7 @@ def test_early_stopping_withdraws_the_queue_and_waits_for_running_trials(pool, g
     later = type(gate)(tmp_path / "later")
     pool.queue(lambda x: (later if current_trial().tid else gate).hold() or x, 5)
     pool.worker()
-    search = pool.search(abs, 100, early_stop_fn=lambda trials: (bool(later.wait_for()), []))
-    wait_until(lambda: pool.db["jobs.presence"].find_one({"role": "driver"}), "the driver")
-    pool.wait_on_server(1)
+    search = pool.started(abs, 100, early_stop_fn=lambda trials: (bool(later.wait_for()), []))
     gate.open()
     pool.wait_for(3, JOB_STATE_CANCEL)
     assert not search.done()

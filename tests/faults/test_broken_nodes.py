@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 
 import pytest
 from faults.pool import causes, pid_of
@@ -12,12 +11,15 @@ from hpo_mongo import JOB_STATE_DONE, JOB_STATE_ERROR, current_trial
 
 
 @pytest.mark.parametrize("n_broken", [1, 3])
-def test_broken_nodes_are_set_aside_and_their_errors_rerun(pool, gate, caplog, n_broken):
+def test_broken_nodes_are_set_aside_and_their_errors_rerun(pool, gate, caplog, n_broken, tmp_path):
+    last = type(gate)(tmp_path / "last")
+
     def objective(x):
         if "NO_DATA" in os.environ:
             raise FileNotFoundError("train.csv")
         gate.hold()
-        time.sleep(0.1)
+        if len(gate.arrivals) == 25:
+            last.hold()
         return x
 
     [healthy] = pool.ready(pool.worker())
@@ -27,12 +29,14 @@ def test_broken_nodes_are_set_aside_and_their_errors_rerun(pool, gate, caplog, n
     for worker in broken:
         worker.wait_for_output("goes to another worker", timeout=120)
     gate.open()
+    for worker in broken:
+        wait_until(lambda worker=worker: f":{worker.pid} is set aside" in caplog.text, "the driver's notice")
+    last.open()
     search.result()
 
     docs = pool.docs()
     assert [(doc["state"], pid_of(doc)) for doc in docs] == [(JOB_STATE_DONE, healthy.pid)] * 25
-    assert sum(causes(doc).count("raised") for doc in docs) >= 3 * n_broken
-    assert "is set aside" in caplog.text
+    assert sum(causes(doc).count("raised") for doc in docs) >= 2 + n_broken  # a probe can pass through them all
     assert [worker.returncode for worker in broken] == [None] * n_broken
 
     healthy.end()

@@ -44,7 +44,7 @@ def test_a_killed_workers_trial_is_rerun_with_no_driver_and_finds_its_checkpoint
     [doc] = pool.wait_for()
     assert (pid_of(doc), causes(doc), doc["misc"]) == (heir.pid, ["lost"], before["misc"])
     assert doc["result"]["found"] == [7, 100_000, {"first": True}]
-    assert pool.db.fs.files.count_documents({"role": "result"}) == 0, "the checkpoint's file goes with it"
+    wait_until(lambda: not pool.db.fs.files.count_documents({"role": "result"}), "the checkpoint's file to go")
 
 
 def test_a_frozen_workers_late_writes_change_nothing_and_it_goes_on(pool, gate, tmp_path):

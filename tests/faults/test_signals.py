@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import time
 
 import pytest
 from faults.pool import causes, pid_of
@@ -46,6 +47,7 @@ def test_an_objective_that_swallows_the_signal_records_no_half_result(pool, gate
             signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.suppress(BaseException):
             gate.hold()
+        time.sleep(0.05)  # for the worker to handle its own signal, on a loaded machine
         return {"status": "fail"}
 
     pool.queue(objective)
