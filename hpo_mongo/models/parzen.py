@@ -72,7 +72,8 @@ class Parzen:
         self._parent_edges = np.add.accumulate(weights**2.7)
         pooling = _POOLING * min(8 * dim / n_results, 1.0) ** 2
         self._floor = max(_FLOOR * ((n_results + 2) / 12) ** -_FLOOR_DECAY * (dim / 8) ** 0.3, 1e-9)
-        squares = variance * (_SPREAD**2 * (1 - pooling)) + (_SPREAD**2 * pooling * self.spread**2 + self._floor**2)
+        pooled = pooling * min(self.spread, 1.0) ** 2
+        squares = variance * (_SPREAD**2 * (1 - pooling)) + (_SPREAD**2 * pooled + self._floor**2)
         squares = np.maximum(squares, axes.least_variance)
         widths = np.sqrt(squares)
         self._widths = widths * axes.numeric
@@ -109,7 +110,7 @@ class Parzen:
             self._mean[~is_known], variance[~is_known] = 0.5, 1 / 12
         count = np.count_nonzero(numeric)
         self.spread = math.sqrt(variance @ numeric / count) if count else math.inf
-        """The typical deviation of the good points, over the numeric columns."""
+        """The typical deviation of the good points, over the numeric columns; infinite if there are none."""
         return offsets, variance
 
     def sample(self, from_prior: Floats, rng: np.random.Generator) -> Floats:
