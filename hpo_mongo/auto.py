@@ -11,5 +11,5 @@ from hpo_mongo.optimizers.auto import Auto
 
 
 def suggest(new_ids: Sequence[int], domain: Any, trials: Any, seed: Any) -> list[TrialDoc]:
-    """Propose trials with a Gaussian process, or with TPE once the history is long or workers would wait."""
+    """Propose with a Gaussian process. TPE joins in on a stall, and takes over a long history or idle workers."""
     return suggest_with(Auto, {}, new_ids, domain, trials, seed)

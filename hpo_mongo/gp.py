@@ -37,11 +37,11 @@ def suggest(
 ) -> list[TrialDoc]:
     """Propose the points that a Gaussian process of the losses finds most promising.
 
-    kernel: "matern52" or "rbf".
+    kernel: "matern32", "matern52" or "rbf", from the roughest to the smoothest.
     acquisition: "ei", "pi", "ucb" or "ei_per_second". Several objectives always use hypervolume improvement.
     kappa: for "ucb", how many deviations the bound lies from the mean.
     n_samples: average over this many slice-sampling draws of the kernel's parameters; 0 takes the most probable.
-    n_startup_jobs: how many trials must end before the model is used. By default it depends on the space.
+    n_startup_jobs: how many trials must end before the model is used (3, of at least 4 started).
     random_share: the share of later proposals that are drawn from the priors.
     """
     options = {

@@ -75,7 +75,7 @@ class Features:
         centre, factor = np.zeros(size), np.zeros((size, size + 1))
         scales = np.arange(SCALES, SCALES + self._dim)
         centre[SIGNAL], factor[SIGNAL, SIGNAL] = np.log(0.6), 1.0
-        centre[NOISE], factor[NOISE, NOISE] = np.log(1e-3), 2.0
+        centre[NOISE], factor[NOISE, NOISE] = np.log(5e-3), 2.0
         centre[scales], factor[scales, scales], factor[scales, -1] = self._scale, 1.1, 0.4
         centre[-3:] = np.log([0.1, 0.04, 0.1])
         factor[-3, -4] = factor[-2, -3] = 1.0

@@ -20,6 +20,16 @@ class Kernel:
     """The derivative of `value` by the squared distance."""
 
 
+def _matern32(squared: Floats) -> Floats:
+    root = np.sqrt(3 * squared)
+    value: Floats = (1 + root) * np.exp(-root)
+    return value
+
+
+def _matern32_slope(squared: Floats) -> Floats:
+    return -1.5 * np.exp(-np.sqrt(3 * squared))
+
+
 def _matern52(squared: Floats) -> Floats:
     root = np.sqrt(5 * squared)
     value: Floats = (1 + root + 5 / 3 * squared) * np.exp(-root)
@@ -40,7 +50,11 @@ def _rbf_slope(squared: Floats) -> Floats:
     return -0.5 * np.exp(-0.5 * squared)
 
 
-KERNELS = {"matern52": Kernel(_matern52, _matern52_slope), "rbf": Kernel(_rbf, _rbf_slope)}
+KERNELS = {
+    "matern32": Kernel(_matern32, _matern32_slope),
+    "matern52": Kernel(_matern52, _matern52_slope),
+    "rbf": Kernel(_rbf, _rbf_slope),
+}
 
 
 def kernel_named(name: str) -> Kernel:

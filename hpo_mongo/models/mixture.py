@@ -61,8 +61,8 @@ class Mixture(Parzen):
 
     def _fit(self, points: Floats, weights: Floats) -> GaussianMixture:
         k = min(1 + len(points) // _POINTS_PER_COMPONENT, _MOST_COMPONENTS)
-        # A component of one point would have no width, so each keeps a part of the bandwidth.
-        return GaussianMixture(points[:, self._columns], weights, k, (0.5 * self._widths[self._columns]) ** 2)
+        # A component of one point would have no width, so each is widened by the bandwidth.
+        return GaussianMixture(points[:, self._columns], weights, k, self._widths[self._columns] ** 2)
 
     def _draw(self, u: Floats, rng: np.random.Generator) -> Floats:
         parents = self._parents(len(u), rng)

@@ -37,13 +37,17 @@ def standardized(values: Floats) -> Floats:
     return scaled
 
 
-def warp(losses: Floats, offset: float = 1.0) -> Floats:
-    """The standardised logarithm of the gap to the least loss. A large offset leaves the shape as it is."""
-    return standardized(np.log1p(gaps(losses) / offset))
+def warp(losses: Floats) -> Floats:
+    """The standardised logarithm of the gap to the least loss, plus the typical gap."""
+    return standardized(np.log1p(gaps(losses)))
 
 
 def warps(losses: Floats, offsets: Floats) -> tuple[Floats, Floats]:
-    """`warp` for each offset, [m, n], and the log Jacobians, [m], by which their likelihoods can be compared."""
+    """`warp` with each of `offsets` times the typical gap. A large offset leaves the shape as it is.
+
+    Returns [m, n], and the log Jacobians, [m], by which their likelihoods can be compared. The least loss is left out
+    of those: its gap is always zero, which would make the smallest offset look best.
+    """
     logs = np.log1p(gaps(losses) / offsets[:, None])
     spread = np.maximum(logs.std(axis=1), 1e-12)
-    return standardized(logs), -logs.sum(axis=1) - len(losses) * np.log(offsets * spread)
+    return standardized(logs), -logs.sum(axis=1) - (len(losses) - 1) * np.log(offsets * spread)

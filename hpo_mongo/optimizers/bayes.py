@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Bayes", "Surrogate"]
 
+_STARTUP, _SMALLEST_DESIGN = 3, 4
 _MOST_PENDING = 100
 _MOST_CENTRED = 64
 
@@ -54,12 +55,14 @@ class Bayes:
         if not 0 <= random_share <= 1:
             raise InvalidArgument(f"random_share must be between 0 and 1, not {random_share!r}")
         self._space, self._random_share = space, random_share
-        self._n_startup = 6 if n_startup_jobs is None else n_startup_jobs
+        self._n_startup = _STARTUP if n_startup_jobs is None else n_startup_jobs
+        self._n_design = _SMALLEST_DESIGN if n_startup_jobs is None else 0
         self._outlook = Outlook(space, surrogate, acquisition, kappa)
 
     def propose(self, history: History, n: int, rng: np.random.Generator) -> list[Proposal]:
         seen = observe(history, self._outlook.capacity, rng)
-        if len(history.settled) < self._n_startup or not self._informative(history, seen):
+        starting = len(history.settled) < self._n_startup or len(history) < self._n_design
+        if starting or not self._informative(history, seen):
             return [Proposal(x) for x in _central_design(history, n, rng)]
         # On matrices this small, more threads only fight each other and the trials.
         with _thread_pools().limit(limits=1):

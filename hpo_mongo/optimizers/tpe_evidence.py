@@ -125,10 +125,18 @@ class Front:
         behind = [row for row in overall.ranked if records[row].kind != OK or records[row].violation]
         others = [row for row in overall.others if row not in members]
         n_better = len(ranked) if behind else _count_better(scores[by_score].tolist())
-        return Evidence(ranked + behind, others, overall.n_results, n_better)
+        # Only a part of the results bears on any one trade-off, so the kernels narrow more slowly.
+        return Evidence(ranked + behind, others, (overall.n_results + 1) // 2, n_better)
 
 
 def _trade_off(losses: Floats, rng: np.random.Generator) -> Floats:
-    scaled = pareto.normalised(losses) * rng.dirichlet(np.ones(losses.shape[1]))
-    scores: Floats = scaled.max(axis=1) + 0.05 * scaled.sum(axis=1)
+    """How far short of a point behind the front each row falls, along a random direction.
+
+    The front sets the units, so a long tail of bad losses does not hide the differences among the good ones.
+    """
+    scaled = pareto.normalised(losses)
+    reference = 1.3 * scaled[pareto.non_dominated(losses)].max(axis=0) + 0.05 * np.median(scaled, axis=0) + 1e-9
+    scaled /= reference
+    direction = rng.dirichlet(np.ones(losses.shape[1])) + 1e-9
+    scores: Floats = ((scaled - 1) / direction).max(axis=1) + 0.25 * scaled.sum(axis=1)
     return scores

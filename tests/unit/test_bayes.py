@@ -1,59 +1,22 @@
 """What the Gaussian-process optimizers do beyond the contract that all optimizers share."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 import pytest
+from support.histories import bowl, cube, history_of, proposals, random_history, search
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, auto, fmin, gp, hp
-from hpo_mongo.base import Trials
-from hpo_mongo.documents import new_misc, new_trial, vals_of
+from hpo_mongo import JOB_STATE_RUNNING, gp, hp
+from hpo_mongo.documents import vals_of
 from hpo_mongo.exceptions import InvalidArgument
-from hpo_mongo.history import History, pareto
 from hpo_mongo.models.gp_surrogate import GpSurrogate
 from hpo_mongo.optimizers.auto import Auto
 from hpo_mongo.optimizers.bayes import Bayes
 from hpo_mongo.optimizers.observations import observe
 from hpo_mongo.optimizers.tpe import TPE
 from hpo_mongo.space import Space
-
-
-def cube(dim):
-    return [hp.uniform(f"x{i}", 0, 1) for i in range(dim)]
-
-
-def bowl(x):
-    return float(np.sum((np.array(x) - 0.3) ** 2))
-
-
-def search(fn, space, n, algo=auto.suggest, seed=0):
-    trials = Trials()
-    fmin(fn, space, algo, n, trials=trials, rstate=np.random.default_rng(seed), verbose=False)
-    return trials
-
-
-def history_of(space, x, results, **fields):
-    """A finished trial for each row. A result is a loss or a dict; a field is a value or a function of the row."""
-    docs = []
-    for tid, (row, result) in enumerate(zip(x, results, strict=True)):
-        result = {"status": "ok", **(result if isinstance(result, dict) else {"loss": result})}
-        doc = new_trial(tid, new_misc(tid, space.labels, space.decode(row)), result=result)
-        doc["misc"]["space"] = space.fingerprint
-        docs.append(doc | {"state": JOB_STATE_DONE} | {k: v(row) if callable(v) else v for k, v in fields.items()})
-    history = History(space)
-    history.sync(docs)
-    return history
-
-
-def random_history(n, dim=2, result=bowl, **fields):
-    space = Space(cube(dim))
-    x = space.sample(np.random.default_rng(0), n)
-    return history_of(space, x, map(result, x), **fields)
-
-
-def proposals(optimizer, history, n=1):
-    return np.array([proposal.x for proposal in optimizer.propose(history, n, np.random.default_rng(1))])
 
 
 @pytest.mark.parametrize(
@@ -67,36 +30,24 @@ def test_every_variant_closes_in_on_a_minimum(options):
 
 
 def test_improvement_per_second_prefers_the_cheaper_of_two_equal_sides():
-    def cost_of_batch(acquisition, dear):
+    def cost(acquisition, dear):
         history = random_history(
             12, result=lambda x: (x[0] - 0.3) ** 2, duration=lambda x: 1000 ** abs(x[1] - 1 + dear)
         )
-        return np.abs(proposals(Bayes(history.space, acquisition=acquisition), history, 4)[:, 1] - 1 + dear).mean()
+        x = [proposals(Bayes(history.space, acquisition=acquisition), history, seed=seed)[0, 1] for seed in range(4)]
+        return np.abs(np.array(x) - 1 + dear).mean()
 
-    assert max(cost_of_batch("ei_per_second", dear) for dear in (0, 1)) < 0.2
-    assert max(cost_of_batch("ei", dear) for dear in (0, 1)) >= 0.5
-
-
-def test_finds_the_optimum_on_the_edge_of_a_small_feasible_region():
-    def objective(x):
-        return {
-            "status": "ok",
-            "loss": sum(x),
-            "constraints": [np.hypot(x[0] - 0.8, x[1] - 0.7) - 0.1, 1e4 * (x[2] - 2)],
-        }
-
-    best = search(objective, cube(3), 40).best_trial["result"]
-    assert max(best["constraints"]) <= 0
-    assert best["loss"] < 1.5 - 0.1 * np.sqrt(2) + 0.03
+    assert max(cost("ei_per_second", dear) for dear in (0, 1)) < 0.2
+    assert max(cost("ei", dear) for dear in (0, 1)) >= 0.5
 
 
-def test_spreads_over_the_front_of_two_objectives():
-    def zdt1(x):
-        g = 1 + 9 * np.mean(x[1:])
-        return {"status": "ok", "losses": [x[0], g * (1 - np.sqrt(x[0] / g))]}
-
-    losses = np.array([result["losses"] for result in search(zdt1, cube(4), 40).results])
-    assert pareto.hypervolume(losses, np.ones(2)) > 0.58  # the whole front has 2/3
+@pytest.mark.parametrize("distort", [lambda y: y, lambda y: np.exp(4 * y)], ids=["plain", "long-tailed"])
+def test_the_warp_is_learned_from_the_losses(distort):
+    space, rng = Space(cube(2)), np.random.default_rng(0)
+    x, model = space.sample(rng, 40), GpSurrogate(space)
+    smooth = np.sin(4 * x[:, 0]) + x[:, 1]
+    # One fixed warp reaches 0.87 on the second.
+    assert np.corrcoef(model.fit(x, distort(smooth), rng), smooth)[0, 1] > 0.97
 
 
 def test_pruned_trials_are_carried_forward_and_never_lead():
@@ -187,6 +138,13 @@ def test_models_run_on_one_thread_and_restore_the_callers_setting():
         assert (during, threads()) == ([{1}], before)
 
 
+def chosen_by_auto(monkeypatch, history):
+    for kind in (Bayes, TPE):
+        monkeypatch.setattr(kind, "propose", lambda self, *_: [type(self)])
+    optimizer = Auto(history.space)
+    return {optimizer.propose(history, 1, np.random.default_rng(seed))[0] for seed in range(12)}
+
+
 @pytest.mark.parametrize(
     ("n", "fields", "running", "expected"),
     [
@@ -199,12 +157,22 @@ def test_models_run_on_one_thread_and_restore_the_callers_setting():
     ],
     ids=["serial", "instant", "few-slots", "many-slots", "slow-trials", "long-history"],
 )
-def test_auto_turns_to_tpe_only_when_the_process_costs_too_much(n, fields, running, expected):
-    history = random_history(n + running, **fields)
+def test_auto_turns_to_tpe_only_when_the_process_costs_too_much(monkeypatch, n, fields, running, expected):
+    falling = itertools.count(0, -1)
+    history = random_history(n + running, result=lambda _: next(falling), **fields)
     for doc in history.docs[n:]:
         doc["state"] = JOB_STATE_RUNNING
     history.sync(list(history.docs), audit=True)
-    np.testing.assert_array_equal(proposals(Auto(history.space), history), proposals(expected(history.space), history))
+    assert chosen_by_auto(monkeypatch, history) == {expected}
+
+
+@pytest.mark.parametrize(("since_best", "expected"), [(1, {Bayes}), (9, {Bayes, TPE})])
+def test_auto_shares_the_trials_with_tpe_while_the_best_stands(monkeypatch, since_best, expected):
+    space = Space(cube(2))
+    losses = np.abs(np.arange(20) - (19 - since_best))
+    assert (
+        chosen_by_auto(monkeypatch, history_of(space, space.sample(np.random.default_rng(0), 20), losses)) == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,11 @@ from hpo_mongo.models.kernels import KERNELS
 from hpo_mongo.space import Space
 
 SCALES = np.array([0.4, 1.5, 3.0])
-THEIRS = {"matern52": kernels.Matern(SCALES, nu=2.5), "rbf": kernels.RBF(SCALES)}
+THEIRS = {
+    "matern32": kernels.Matern(SCALES, nu=1.5),
+    "matern52": kernels.Matern(SCALES, nu=2.5),
+    "rbf": kernels.RBF(SCALES),
+}
 
 
 def data(n=30, noise=0.1):
