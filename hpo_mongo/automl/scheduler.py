@@ -82,7 +82,11 @@ class Scheduler:
 
     def _start(self, tid: int, domain: Any, trials: Any, tried: set[Any]) -> TrialDoc | None:
         """One that is too slow stays in the list, since measured times may yet show that it is not."""
-        for config in [config for config in self._starts if self._affordable(config)]:
+        starts, allowance = list(filter(self._affordable, self._starts)), self._clock.allowance()
+        if tried:
+            # They were ranked on small tables. On a large one, those that would be cut short wait for the others.
+            starts.sort(key=lambda config: max(self._costs.full(config), allowance))
+        for config in starts:
             self._starts.remove(config)
             try:
                 vals = domain.space.vals_from(config)

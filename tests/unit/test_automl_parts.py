@@ -246,6 +246,16 @@ def test_nothing_is_queued_that_cannot_finish_in_the_time():
     assert [domain.space.point(vals_of(doc))["learner"]["name"] for doc in docs] == ["linear"] * 8
 
 
+def test_after_the_first_start_those_that_would_be_cut_short_come_last():
+    task, names = make_task(2, rows=100_000), ["random_forest", "extra_trees", "linear"]
+    space, trials = space_of(task, names), Trials()
+    starts, domain = [space.adapt(known_pipeline(task, name)) for name in names], Domain(None, space.expr)
+    clock = Clock(time.monotonic() + 1e4, 0.9 * Costs(task, LEARNERS).full(starts[1]))
+    docs = Scheduler(space, starts, None, library.Library(trials), clock)(range(3), domain, trials, 0)
+    queued = [domain.space.point(vals_of(doc))["learner"]["name"] for doc in docs]
+    assert queued == ["random_forest", "linear", "extra_trees"]
+
+
 def test_measured_times_correct_the_estimates():
     task = make_task(2, rows=5000)
     costs, svm, linear = Costs(task, LEARNERS), known_pipeline(task, "svm"), known_pipeline(task, "linear")
