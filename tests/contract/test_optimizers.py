@@ -140,6 +140,13 @@ def test_a_bound_may_depend_on_another_parameter(algo):
 
 
 @every
+@pytest.mark.filterwarnings("error")
+def test_a_space_of_choices_alone_is_searched(algo):
+    trials = search(algo, 16, arbitrary, [hp.choice(label, "pqr") for label in "abcd"])
+    assert [len(vals_of(doc)) for doc in trials] == [4] * 16
+
+
+@every
 def test_a_space_without_parameters_runs(algo):
     trials = search(algo, 2, lambda p: p["constant"], {"constant": 3.0})
     assert trials.best_trial["result"]["loss"] == 3.0
