@@ -7,13 +7,13 @@ import math
 import signal
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FrameType
 
 from hpo_mongo.execution.attempt import Attempt
 from hpo_mongo.execution.outcome import Interrupted, Outcome
 from hpo_mongo.execution.supervisor import Environment
-from hpo_mongo.execution.worker import Worker, WorkerOptions, thread_shares
+from hpo_mongo.execution.worker import Commons, Worker, WorkerOptions, thread_shares
 from hpo_mongo.storage.store import Store
 
 logger = logging.getLogger(__name__)
@@ -44,53 +44,80 @@ class ExitRules:
 class Fleet:
     def __init__(self, store: Store, options: WorkerOptions, rules: ExitRules) -> None:
         self._store, self._rules = store, rules
-        self._worker = Worker(store, options, self._on_end, self._may_claim)
+        # The slots of each GPU are a worker of their own, so that the others can tell a dead one, and go on.
+        by_gpus: dict[str | None, list[Environment]] = {}
+        for environment in options.environments:
+            by_gpus.setdefault(environment.gpus, []).append(environment)
+        commons = Commons(store, options.max_trials)
+        self._workers = [
+            Worker(store, replace(options, environments=group), self._on_end, self._may_claim, commons)
+            for group in by_gpus.values()
+        ]
+        self._draining = False
         self._started = time.monotonic()
         self._failures = 0
         self._code = 0
 
     def run(self) -> int:
         """Serve until told to stop, and return the exit code."""
-        worker = self._worker
+        workers = self._workers
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._on_stop)
         signal.signal(signal.SIGUSR1, lambda *_: self._drain("SIGUSR1"))
         self._store.give_up_at = math.inf
         try:
-            worker.start()
-            logger.info("Worker %s is ready, with %d slot(s).", worker.me.owner, len(worker.slots))
-            while not worker.stopping and not worker.join(_WATCH_SECONDS):
+            for worker in workers:
+                worker.start()
+            slots = sum(len(worker.slots) for worker in workers)
+            logger.info("Worker %s is ready, with %d slot(s).", workers[0].me.owner, slots)
+            while not any(w.stopping for w in workers) and not all(w.join(_WATCH_SECONDS) for w in workers):
                 pass
         except Interrupted:
             pass
         finally:
-            worker.close(_HAND_BACK_SECONDS)
-        if worker.error is not None:
-            raise worker.error
+            self._close()
+        for worker in workers:
+            if worker.error is not None:
+                raise worker.error
         return self._code
+
+    def _stop(self) -> None:
+        self._draining = True
+        for worker in self._workers:
+            worker.stop()
+
+    def _close(self) -> None:
+        self._stop()
+        deadline = time.monotonic() + _HAND_BACK_SECONDS
+        for worker in self._workers:  # all of them first, since closing one removes the files that they share
+            worker.join(deadline - time.monotonic())
+        for worker in self._workers:
+            worker.close(0.0)
 
     def _on_stop(self, number: int, frame: FrameType | None) -> None:
         self._code = 128 + number
         self._store.give_up_at = min(self._store.give_up_at or math.inf, time.monotonic() + _HAND_BACK_SECONDS - 1)
-        self._worker.stop()
-        if self._worker.slots[0].in_process.evaluating:
+        self._stop()
+        if self._workers[0].slots[0].in_process.evaluating:
             raise Interrupted
 
     def _drain(self, reason: str) -> None:
-        if not self._worker.draining:
-            self._worker.drain()
+        if not self._draining:
+            self._draining = True
+            for worker in self._workers:
+                worker.drain()
             logger.info("Exiting once running trials have ended: %s.", reason)
 
     def _may_claim(self) -> bool:
-        worker, rules, now = self._worker, self._rules, time.monotonic()
+        workers, rules, now = self._workers, self._rules, time.monotonic()
         if now - self._started > rules.last_job_timeout:
             self._drain("--last-job-timeout has passed")
-        elif now - worker.busy_at > rules.reserve_timeout and not worker.attempts():
+        elif all(now - worker.busy_at > rules.reserve_timeout and not worker.attempts() for worker in workers):
             self._drain("no trial came within --reserve-timeout")
         elif rules.max_jobs_in_db < math.inf and self._store.trials.size() >= rules.max_jobs_in_db:
             self._drain("the database holds --max-jobs-in-db trials")
-        return not worker.draining
+        return not self._draining
 
     def _on_end(self, attempt: Attempt, outcome: Outcome | None) -> None:
         name = f"Trial {attempt.doc['tid']} of {attempt.doc['exp_key']!r}"

@@ -65,6 +65,10 @@ class Environment:
     arguments: Sequence[str] | None = None
     """Its `sys.argv`, which the user's modules may parse when they are imported."""
 
+    @property
+    def gpus(self) -> str | None:
+        return self.variables.get("CUDA_VISIBLE_DEVICES")
+
     def folder_for(self, objective: Objective) -> str | None:
         workdir = self.workdir or objective.manifest.workdir
         if not workdir:

@@ -60,7 +60,8 @@ class WorkerWatch:
         for entry in refusals:
             self._say(f"The worker {worker['owner']} declined this experiment: {entry['reason']}")
         if aside := self._objective in worker.get("set_aside", ()):
-            self._say(f"The worker {worker['owner']} is set aside: trials that fail there succeed elsewhere.")
+            part = f" for GPU {worker['gpus']}" if worker.get("gpus") else ""
+            self._say(f"The worker {worker['owner']} is set aside{part}: trials that fail there succeed elsewhere.")
         return not aside and all(entry["objective"] != self._objective for entry in refusals)
 
     def _free_probes(self, workers: list[Doc]) -> None:

@@ -53,42 +53,13 @@ def thread_shares(slots: int) -> dict[str, str]:
     return dict.fromkeys(_THREAD_VARIABLES, str(max(1, cores // slots)))
 
 
-class Worker:
-    def __init__(
-        self,
-        store: Store,
-        options: WorkerOptions,
-        on_end: Callable[[Attempt, Outcome | None], None] = lambda attempt, outcome: None,
-        may_claim: Callable[[], bool] = lambda: True,
-    ) -> None:
-        """`on_end` is called after each claim, with no outcome if the trial was handed back."""
-        self.store, self.options, self.on_end, self.may_claim = store, options, on_end, may_claim
-        self.me = Presence(store, presence.WORKER, (options.exp_keys or [None])[0], options.lease)
-        self.keeper = Keeper(store, self.me, self._status, self.attempts)
-        self.health = Health(store, self.me, self.keeper.announce)
-        self.dispatcher = Dispatcher(store, self.me, options.exp_keys, self.health, self.keeper.announce)
+class Commons:
+    """What the workers of one process share: their copies of objectives, and the trials that they may still run."""
+
+    def __init__(self, store: Store, max_trials: float) -> None:
         self.objectives = Objectives(store)
-        self.slots = [Slot(self, environment) for environment in options.environments]
-        self.stopping = self.draining = False
-        self.error: Exception | None = None
-        """What stopped the worker, if it was not asked to."""
-        self.busy_at = time.monotonic()
-        self._allowance = options.max_trials
+        self._allowance = max_trials
         self._lock = threading.Lock()
-        self._threads: list[threading.Thread] = []
-
-    def _status(self) -> Doc:
-        return {
-            "version": __version__,
-            "exclusive": self.options.exp_keys is not None,
-            "slots": 0 if self.draining else len(self.slots),
-            "declined": self.dispatcher.declined(),
-            "failing": list(self.health.failing()),
-            "set_aside": self.health.set_aside(),
-        }
-
-    def attempts(self) -> list[Attempt]:
-        return [attempt for slot in self.slots if (attempt := slot.attempt) is not None]
 
     def take_allowance(self, trials: int = 1) -> bool:
         """Reserve the right to run a trial or, with -1, give it back."""
@@ -97,6 +68,45 @@ class Worker:
                 return False
             self._allowance -= trials
             return True
+
+
+class Worker:
+    def __init__(
+        self,
+        store: Store,
+        options: WorkerOptions,
+        on_end: Callable[[Attempt, Outcome | None], None] = lambda attempt, outcome: None,
+        may_claim: Callable[[], bool] = lambda: True,
+        commons: Commons | None = None,
+    ) -> None:
+        """`on_end` is called after each claim, with no outcome if the trial was handed back."""
+        self.store, self.options, self.on_end, self.may_claim = store, options, on_end, may_claim
+        self.me = Presence(store, presence.WORKER, (options.exp_keys or [None])[0], options.lease)
+        self.keeper = Keeper(store, self.me, self._status, self.attempts)
+        self.health = Health(store, self.me, self.keeper.announce)
+        self.dispatcher = Dispatcher(store, self.me, options.exp_keys, self.health, self.keeper.announce)
+        self.commons = commons or Commons(store, options.max_trials)
+        self.objectives = self.commons.objectives
+        self.slots = [Slot(self, environment) for environment in options.environments]
+        self.stopping = self.draining = False
+        self.error: Exception | None = None
+        """What stopped the worker, if it was not asked to."""
+        self.busy_at = time.monotonic()
+        self._threads: list[threading.Thread] = []
+
+    def _status(self) -> Doc:
+        return {
+            "version": __version__,
+            "exclusive": self.options.exp_keys is not None,
+            "slots": 0 if self.draining else len(self.slots),
+            "gpus": self.options.environments[0].gpus,
+            "declined": self.dispatcher.declined(),
+            "failing": list(self.health.failing()),
+            "set_aside": self.health.set_aside(),
+        }
+
+    def attempts(self) -> list[Attempt]:
+        return [attempt for slot in self.slots if (attempt := slot.attempt) is not None]
 
     def start(self) -> None:
         """Start in the background. With `in_process`, the caller runs the one slot by `join`."""
@@ -152,12 +162,12 @@ class Slot:
     def run(self) -> None:
         worker, idle_since = self._worker, time.monotonic()
         try:
-            while not worker.draining and worker.may_claim() and worker.take_allowance():
+            while not worker.draining and worker.may_claim() and worker.commons.take_allowance():
                 self.wake.clear()
                 if self.step():
                     idle_since = time.monotonic()
                     continue
-                worker.take_allowance(-1)
+                worker.commons.take_allowance(-1)
                 self._children.tidy()
                 # In proportion to the wait so far, so that a busy pool is quick and an idle one is cheap.
                 pause = min(max((time.monotonic() - idle_since) / 3, _MIN_POLL_SECONDS), worker.options.poll_interval)

@@ -72,3 +72,23 @@ def test_a_probe_is_not_stranded_when_its_only_judge_leaves(pool, gate):
     healthy.send(signal.SIGTERM)
     search.result()
     assert [doc["state"] for doc in pool.docs()] == [JOB_STATE_ERROR] * 4
+
+
+def test_a_dead_gpu_is_set_aside_and_the_nodes_others_go_on(pool, gate):
+    def objective(x):
+        if os.environ["CUDA_VISIBLE_DEVICES"] == "1":
+            raise RuntimeError("CUDA error: unknown error")
+        gate.hold()
+        return x
+
+    worker = pool.worker("--gpus=0,1")
+    search = pool.search(objective, 8)
+    wait_until(lambda: "goes to another" in worker.output or len(pool.docs(state=JOB_STATE_ERROR)) == 7, "the errors")
+    gate.open()
+    assert len(search.result()) == 8
+
+
+def test_the_gpus_of_a_worker_share_its_max_jobs(pool):
+    pool.queue(abs, 5)
+    pool.worker("--gpus=0,1", "--max-jobs=3").finish()
+    assert len(pool.docs(state=JOB_STATE_DONE)) == 3
