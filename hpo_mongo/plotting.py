@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from hpo_mongo.documents import STATUS_FAIL, STATUS_NEW, STATUS_OK, STATUS_PRUNED, STATUS_RUNNING, TrialDoc, vals_of
+from hpo_mongo.storage import signing
 
 default_status_colors = {STATUS_NEW: "k", STATUS_RUNNING: "g", STATUS_OK: "b", STATUS_FAIL: "r", STATUS_PRUNED: "y"}
 
@@ -105,7 +106,11 @@ def main_plot_1D_attachment(
     lines = []
     for doc in docs:
         value = trials.trial_attachments(doc).get(attachment_name)
-        values = np.squeeze(np.asarray(pickle.loads(value) if isinstance(value, bytes) else value))
+        if isinstance(value, bytes):
+            if trials.asynchronous:  # in a database
+                signing.verify(value, None, f"The attachment {attachment_name!r}, which holds plain bytes,")
+            value = pickle.loads(value)
+        values = np.squeeze(np.asarray(value))
         if values.ndim == 1:
             # The best line keeps a little ink.
             color = (0.0, 0.0, 0.0, max_darkness * max(share(doc), 0.1)) if colorize_by_loss else None

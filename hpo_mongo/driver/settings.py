@@ -94,7 +94,7 @@ def _count(name: str, value: Any, least: int, default: int) -> int:
         return default
     if not (_is_number(value) and (isinstance(value, Integral) or float(value).is_integer()) and value >= least):
         raise InvalidArgument(f"{name} must be a whole number of at least {least}, but it is {value!r}.")
-    return int(value)
+    return min(int(value), sys.maxsize)
 
 
 def _bytes(value: Any) -> int:

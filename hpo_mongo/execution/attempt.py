@@ -48,7 +48,7 @@ class Attempt:
 
     def _write_fields(self, fields: Doc, transition: Callable[[Doc], Transition]) -> bool:
         """Write fields that may refer to blobs, and free the blobs that nothing refers to afterwards."""
-        before = {key: self.doc.get(key) for key in ("packed", "_attachments") if key in fields}
+        before: Doc = {key: self.doc.get(key) for key in ("packed", "_attachments") if key in fields}
         written = self._write(transition(fields))
         if before and written:
             self.store.blobs.discard(before, fields)

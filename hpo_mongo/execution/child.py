@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hpo_mongo import alias
 from hpo_mongo.documents import Result, TrialDoc, plain_numbers
@@ -84,7 +84,6 @@ class _Pipe:
 
 def load_domain(payload_file: Path, install: Callable[[], None], own_folder: Path | None = None) -> Domain:
     """With `own_folder`, this process serves nothing else, and its `__main__` stands for the driver's script."""
-    domain: Domain
     try:
         install()
         domain, names = script.load(payload_file)
@@ -94,7 +93,7 @@ def load_domain(payload_file: Path, install: Callable[[], None], own_folder: Pat
         raise Declined(f"it lacks the package {error.name or error}") from error
     except (Exception, SystemExit) as error:
         raise Declined(f"it cannot load the objective: {error!r:.500}") from error
-    return domain
+    return cast(Domain, domain)
 
 
 def main() -> None:

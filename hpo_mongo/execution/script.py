@@ -27,7 +27,8 @@ def load(payload_file: Path) -> tuple[Any, dict[str, Any]]:
     with payload_file.open("rb") as file:
         unpickler = pickle.Unpickler(file)
         payload = unpickler.load()
-    code = [obj for obj in unpickler.memo.copy().values() if issubclass(type(obj), FunctionType | type)]  # type: ignore[attr-defined]
+    loaded: dict[int, Any] = unpickler.memo.copy()
+    code = [obj for obj in loaded.values() if issubclass(type(obj), FunctionType | type)]
     names = {obj.__qualname__: obj for obj in code if obj.__module__ == "__main__" and obj.__qualname__.isidentifier()}
     # A decorated function shares its name with its wrapper. The globals tell which of them the script means by it.
     for obj in code:

@@ -12,8 +12,10 @@ from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import pymongo
+from bson import DEFAULT_CODEC_OPTIONS
 from pymongo import errors
 from pymongo.collection import Collection
+from pymongo.read_concern import ReadConcern
 
 from hpo_mongo.exceptions import DatabaseError, InvalidUrl
 from hpo_mongo.storage.url import Address
@@ -97,8 +99,8 @@ class Connection:
         if self.is_mock:
             return jobs
         concern = pymongo.WriteConcern(w=1) if not jobs.write_concern.acknowledged else jobs.write_concern
-        codec = jobs.codec_options.with_options(document_class=dict, tz_aware=False, tzinfo=None)
-        return jobs.database.with_options(codec, pymongo.ReadPreference.PRIMARY, concern)[jobs.name]
+        options = DEFAULT_CODEC_OPTIONS, pymongo.ReadPreference.PRIMARY, concern, ReadConcern("local")
+        return jobs.database.with_options(*options)[jobs.name]
 
     def durable(self, collection: Collection[Any]) -> Collection[Any]:
         """The collection with writes that outlast a crash and, unless the URL sets `w`, a failover."""

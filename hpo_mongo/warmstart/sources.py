@@ -41,7 +41,7 @@ def find_sources(ledger: Ledger, wanted: Any, features: MetaFeatures | None) -> 
     return [_named(ledger, source) for source in (wanted if several else [wanted])]
 
 
-def _open(ledger: Ledger, exp_key: str | None) -> Ledger:
+def _open(ledger: Ledger, exp_key: Any) -> Ledger:
     other = type(ledger)(ledger.store, exp_key)
     other.reload()
     return other

@@ -12,7 +12,7 @@ from faults.pool import SHORT_LEASE, X, causes, in_background, pid_of
 from faults.replicas import ReplicaSet
 from support.waiting import wait_until
 
-from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, MongoTrials, Search, current_trial
+from hpo_mongo import JOB_STATE_DONE, JOB_STATE_RUNNING, MongoTrials, Search, current_trial, fmin
 from hpo_mongo.exceptions import DatabaseError
 from hpo_mongo.execution.attempt import Attempt
 from hpo_mongo.storage.lifecycle import Holder
@@ -239,3 +239,13 @@ def test_a_late_answer_from_before_an_outage_does_not_end_it(pool, caplog):
 def test_a_request_that_the_server_labels_retryable_is_repeated(pool):
     overloaded = pymongo.errors.OperationFailure("too many requests", 462, {"errorLabels": ["RetryableError"]})
     assert pool.trials().handle.store.connection.run(Mock(side_effect=[overloaded, "answer"])) == "answer"
+
+
+def test_options_in_the_url_do_not_change_what_the_queue_reads(pool):
+    url = f"{pool.url}?readConcernLevel=linearizable&datetime_conversion=DATETIME_MS"
+    [doc] = pool.search(abs, 1, pool.trials(url=url), n_workers=1).result()
+    assert doc["book_time"].year > 2000
+
+
+def test_a_budget_beyond_mongodbs_integers_means_no_limit(mock_url):
+    fmin(abs, X, max_evals=10**30, loss_threshold=2, trials=MongoTrials(mock_url), verbose=False)

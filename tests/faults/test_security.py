@@ -135,3 +135,15 @@ def test_a_call_with_a_mistyped_secret_does_not_spoil_the_next(mock_url, monkeyp
         monkeypatch.setenv("HPO_SECRET", secret)
         fmin(abs, X, rand.suggest, n, trials=trials, verbose=False)
     assert MongoTrials(mock_url).best_params == trials.best_params
+
+
+def test_a_plot_does_not_unpickle_an_attachment_of_plain_bytes(mock_url, monkeypatch, telltale, marker):
+    from hpo_mongo.plotting import main_plot_1D_attachment
+
+    monkeypatch.setenv("HPO_SECRET", SECRET["HPO_SECRET"])
+    trials = MongoTrials(mock_url)
+    fmin(abs, X, rand.suggest, 1, trials=trials, verbose=False)
+    trials.trial_attachments(trials.trials[0])["curve"] = pickle.dumps(telltale)
+    with pytest.raises(BadSignature):
+        main_plot_1D_attachment(trials, "curve", do_show=False)
+    assert not marker.exists()
