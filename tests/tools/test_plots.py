@@ -122,6 +122,13 @@ def test_the_contour_is_lowest_at_the_minimum():
     assert (surface.x[column], surface.y[row]) == pytest.approx((0.5, -0.4), abs=0.15)
 
 
+def test_a_crowd_at_the_optimum_does_not_colour_the_far_corners():
+    search, rng = Search({"a": CUBE["a"], "b": CUBE["b"]}, rand.suggest), np.random.default_rng(0)
+    for a, b in [*rng.normal(0, 0.05, (150, 2)), (-1, -1), (-1, 1), (1, -1), (1, 1)]:
+        search.add({"a": a, "b": b}, a**2 + b**2)
+    assert min(plots.contour(search.trials, "a", "b").data[0].z[i][j] for i in (0, -1) for j in (0, -1)) > 0.95
+
+
 def test_curves_and_the_pareto_front(main, filled):
     curves = named(plots.learning_curves(main))
     assert (curves["pruned"].x, curves["best"].y[1]) == ((1, None), main.best_trial["result"]["loss"])

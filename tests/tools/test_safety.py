@@ -31,7 +31,7 @@ class Tripwire:
 
 def test_nothing_from_the_database_is_unpickled(copy, mongo_db, tmp_path):
     trap = pickle.dumps(Tripwire())
-    mongo_db.jobs.update_many({"packed.0.data": {"$exists": True}}, {"$set": {"packed.0.data": trap}})
+    mongo_db.jobs.update_many({"packed.0": {"$exists": True}}, {"$set": {"packed.$[].data": trap}})
     for file in mongo_db.fs.files.find({"filename": {"$not": {"$regex": "^space-"}}}):
         mongo_db.fs.chunks.update_one({"files_id": file["_id"]}, {"$set": {"data": trap}})
         mongo_db.fs.files.update_one({"_id": file["_id"]}, {"$set": {"length": len(trap)}})

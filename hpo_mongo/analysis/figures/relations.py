@@ -160,10 +160,15 @@ def _axis_grid(column: Column, on: Rows) -> tuple[Floats, Floats]:
 
 
 def _smooth(squared: Floats, values: Floats) -> Floats:
-    """A Gaussian average whose width reaches the nearest few trials, so it is sharp where they are dense."""
+    """A Gaussian average whose width reaches the nearest few trials, so it is sharp where they are dense.
+
+    A trial weighs as much as the room around it, or the crowd at the optimum would outvote each lone trial far off.
+    """
     k = min(max(_NEIGHBOURS, round(len(values) ** 0.5)), len(values) - 1)
+    nearest = squared.argmin(axis=0)
     squared = squared - squared.min(axis=1, keepdims=True)
-    widths = np.clip(np.partition(squared, k, axis=1)[:, k], 0.002, 0.25)
+    widths = np.clip(np.partition(squared, k, axis=1)[:, k], 0.004, 0.06)
     weights = np.exp(-1.5 * squared / widths[:, None])
+    weights /= np.exp(-squared[nearest] / 0.01).sum(axis=1)
     smoothed: Floats = weights @ values / weights.sum(axis=1)
     return smoothed
