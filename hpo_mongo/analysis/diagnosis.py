@@ -114,7 +114,13 @@ def _declined(s: Situation) -> Iterator[Problem]:
     for reason, workers in by_reason.items():
         share = f"{len(workers)} of {len(s.workers)} workers"
         who = share if len(workers) < len(s.workers) else "Every worker"
-        yield Problem("declined", f"{who} ({_names(workers, 'host')}) declined it: {reason}", s.is_unserved)
+        yield Problem("declined", f"{who} ({_names(workers, 'host')}) declined it: {_gist(reason)}", s.is_unserved)
+
+
+def _gist(reason: str) -> str:
+    """A reason may end in a traceback, whose last line says the most."""
+    first, *rest = reason.strip().split("\n")
+    return f"{first} ... {rest[-1]}" if rest else first
 
 
 def _set_aside(s: Situation) -> Iterator[Problem]:

@@ -24,7 +24,7 @@ from hpo_mongo.space import ParameterInfo
 
 MAX_POINTS = 1500
 
-_RANKED = ("status", "loss", "losses", "constraints")
+_RANKED = ("status", "loss", "losses", "constraints", "step")
 _OUTCOME_FIELDS = ("state", *(f"result.{name}" for name in _RANKED), "misc.space", "misc.run.config")
 _BEST_KEPT = 50
 _CURVES_COMPARED = 50

@@ -63,18 +63,21 @@ def test_importance_survives_a_diverged_trial_and_an_optimizers_clustering():
     assert plots.importances(searched(lambda p: 4 * p["a"] ** 2 + p["b"] ** 2, n=120, algo=tpe.suggest))["a"] > 0.7
 
 
-def test_pruned_trials_count_at_the_loss_that_they_were_heading_for():
+def test_pruned_trials_count_at_the_loss_that_they_were_heading_for(mock_url):
     def train(p):
         for step in range(1, 6):
             report(loss := 3 * p["a"] + p["b"] + 50 / step, step)
         return loss
 
-    trials = searched(train, n=150, pruner=pruners.Median())
+    trials = searched(train, n=150, pruner=pruners.Median(n_warmup_steps=2))
     assert trials.statuses().count("pruned") > 50
     assert plots.importances(trials)["a"] == pytest.approx(0.9, abs=0.06)
     dots = plots.parameters_against_loss(trials, ["a"]).data[0]
     final = np.array([3 * doc["misc"]["vals"]["a"][0] + doc["misc"]["vals"]["b"][0] + 10 for doc in trials])
     assert dots.y == pytest.approx(final)
+    stored = MongoTrials(mock_url)
+    stored.insert_trial_docs(trials.trials)
+    assert plots.parameters_against_loss(stored, ["a"]).data[0].y == pytest.approx(final)
     assert [symbol == "circle-open" for symbol in dots.marker.symbol] == [it == "pruned" for it in trials.statuses()]
 
 
