@@ -97,7 +97,7 @@ def value_note(column: Column, value: float) -> str:
     return f"{words(column.label)} = {words(value if column.options is None else column.options[int(value)], 60)}"
 
 
-def loss_note(points: Points, i: int) -> str:
+def loss_note(points: Points, i: np.intp) -> str:
     return f"pruned, heading for about {points.loss[i]:.3g}" if points.pruned[i] else f"loss {points.loss[i]:.6g}"
 
 
