@@ -148,6 +148,11 @@ class Standings:
         """How many of the incumbent's finished rounds an entrant has yet to start."""
         self.lead = self._count(paired, par - loss) / np.maximum(self.compared, 1)
         self.barred |= self._count(~succeeded & ~pending & (par != np.inf)) > 0
+        self.sturdier = self._count(succeeded & (par == np.inf)) > 0
+        """Whether an entrant has succeeded in a round in which the incumbent failed."""
+        misses = np.bincount(self._round[~succeeded], minlength=n_rounds)
+        self.doubtful = np.flatnonzero((self.par == np.inf) & (misses < 3 + self._size // 16))
+        """The rounds in which the incumbent failed, while too few others have for the round to take the blame."""
 
     def _count(self, where: Any, weights: Floats | None = None) -> Any:
         return np.bincount(self._entrant[where], None if weights is None else weights[where], self._size)

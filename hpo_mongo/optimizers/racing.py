@@ -65,7 +65,7 @@ class _Turn:
 
     def challenger_runs(self) -> Iterator[Proposal]:
         now = self.standings
-        keeping_up = (now.lead > 0) | ((now.lead == 0) & (now.compared < _MOST_TIES))
+        keeping_up = (now.lead > 0) | ((now.lead == 0) & (now.compared < _MOST_TIES)) | now.sturdier
         # A challenger may have as many runs in flight as it has finished, so one that falls behind wastes at most half.
         room = np.minimum(now.successes - now.running, now.unmet)
         entrants = np.flatnonzero(keeping_up & ~now.barred & (room > 0))
@@ -87,6 +87,8 @@ class _Turn:
         if config in self._table.entrant_of or config in self._offered:
             return
         rounds = self._finished_by_incumbent(np.arange(len(now.par)))
+        if len(now.doubtful) and not self._debuts:
+            rounds = now.doubtful
         # With no success yet, the fault may lie with the round and not with the configurations.
         first = rounds[0] if len(rounds) else np.count_nonzero(now.barred) // 4 % len(now.par)
         self._debuts.append((x, config))

@@ -115,7 +115,13 @@ def test_an_instance_that_always_fails_does_not_stall_the_race(broken):
 
 def test_a_challenger_that_fails_where_the_incumbent_did_not_is_dropped():
     trials = race(lambda x: math.nan if x < 0.1 and current_trial().instance else on_fold(x), 120)
-    assert 0.1 <= trials.best_params < 0.12
+    assert 0.1 <= trials.best_params < 0.14
+
+
+def test_an_incumbent_that_fails_on_most_folds_gives_way_to_a_worse_one_that_does_not():
+    start = {"points_to_evaluate": [{"x": 0.0499}]}
+    trials = race(lambda x: math.nan if x < 0.1 and current_trial().instance else on_fold(x), 60, fmin_options=start)
+    assert trials.best_params >= 0.1 and len(best_runs(trials)) == 5
 
 
 def test_an_incumbent_that_diverges_on_a_late_fold_is_replaced():

@@ -56,7 +56,7 @@ def test_grid_is_lazy():
 
 def test_grid_resumes_and_skips_what_others_tried():
     space, trials = [hp.int("a", 0, 4), hp.choice("b", "xyz")], Trials()
-    assert len(set(tried(rand.suggest, space, 3, trials))) == 3
+    assert len(set(tried(qmc.suggest, space, 3, trials))) == 3
     tried(grid.suggest, space, 8, trials)
     points = tried(grid.suggest, space, trials=pickle.loads(pickle.dumps(trials)))
     assert len(points) == len(set(points)) == 15

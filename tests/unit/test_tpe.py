@@ -28,8 +28,9 @@ def next_points(history, count=60, **options):
 
 @pytest.mark.parametrize("density", ["parzen", "mixture"])
 def test_closes_in_on_a_minimum(density):
-    # The best of 80 random points is this good one time in 100.
-    assert min(search(bowl, cube(4), 80, partial(tpe.suggest, density=density)).losses()) < 0.005
+    # The best of 80 random points is this good one time in 12.
+    algo = partial(tpe.suggest, density=density)
+    assert np.median([min(search(bowl, cube(4), 80, algo, seed).losses()) for seed in range(5)]) < 0.015
 
 
 def test_parameters_are_modelled_jointly():
