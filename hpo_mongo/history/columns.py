@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
+from array import array
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -20,8 +22,9 @@ def point_keys(x: Floats) -> Iterator[int]:
     return (hash(row.tobytes()) for row in cells)
 
 
-def _signature(doc: TrialDoc) -> tuple[Any, ...]:
-    return (doc["misc"].get("space"), *vals_of(doc).values())
+def _signature(doc: TrialDoc) -> int:
+    """Changes when the point is edited. The values are hashed as bytes, because -1 and -2 have the same hash."""
+    return hash((doc["misc"].get("space"), pickle.dumps([*vals_of(doc).values()])))
 
 
 class History(Outcomes):
@@ -39,7 +42,7 @@ class History(Outcomes):
     def _clear(self) -> None:
         super()._clear()
         self._x = np.empty((0, self.space.dim))
-        self._signatures: list[tuple[Any, ...]] = []  # one for each encoded row
+        self._signatures = array("q")  # one for each encoded row
         self._misfits: set[int] = set()
         self._seen: dict[int, int] = {}  # key -> number of rows
         self._hashed = 0
@@ -102,4 +105,4 @@ class History(Outcomes):
 
     def _edited(self, docs: Sequence[TrialDoc]) -> bool:
         encoded = self.docs[: len(self._signatures)]
-        return super()._edited(docs) or self._signatures != list(map(_signature, encoded))
+        return super()._edited(docs) or self._signatures != array("q", map(_signature, encoded))
