@@ -36,6 +36,11 @@ class GpSurrogate:
         self._learned_on: set[int] = set()
         self._warp = int(_OFFSET_LOG_PRIOR.argmax())
 
+    @property
+    def theta(self) -> Floats:
+        """The kernel's parameters, as last learned."""
+        return self._features.prior.theta(self._states[-1])
+
     def fit(self, x: Floats, losses: Floats, rng: np.random.Generator) -> Floats:
         """The kernel is learned under the last warp, and then chooses the warp that it explains best."""
         warped, log_jacobians = warps(losses, _OFFSETS)

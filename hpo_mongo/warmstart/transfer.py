@@ -1,4 +1,4 @@
-"""What earlier experiments say about where to look, weighted by how well each has predicted this one so far."""
+"""What earlier experiments say about where to look, for as long as they predict this one."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from hpo_mongo.exceptions import SpaceChanged
 from hpo_mongo.history import History
 from hpo_mongo.history.outcomes import Floats
 from hpo_mongo.models.gp_surrogate import GpSurrogate
-from hpo_mongo.models.warping import warp
+from hpo_mongo.optimizers.bayes import Bayes
 from hpo_mongo.optimizers.design import only_unseen
 from hpo_mongo.optimizers.maximize import ranked_candidates
 from hpo_mongo.optimizers.observations import Observations, observe
 from hpo_mongo.space import Space
 from hpo_mongo.storage.ledger import Ledger
+from hpo_mongo.warmstart.informed import InformedSurrogate, predictions
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +29,6 @@ _ON_CREDIT = 2
 """The points that are borrowed before there are results to check the past against. They are all that a lie costs."""
 _RESULTS_TO_TRUST = 5
 _AGREEMENT_TO_TRUST = 0.2
-_RESULTS_TO_CORRECT = 8
-
-Score = Callable[[Floats], Floats]
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,9 @@ def _agreement(predicted: Floats, losses: Floats) -> Floats:
     return tau / max(np.abs(order).sum(), 1)
 
 
-def _allowance(trials: int) -> float:
-    """How many of this many trials a trusted past may choose. The optimizer keeps a share, which grows."""
-    return 1 + 0.6 * min(trials, 20) + 0.25 * max(trials - 20, 0)
+def _allowance(trials: int) -> int:
+    """How many of this many trials a trusted past may choose. The rest stay the optimizer's own."""
+    return int(2 + 0.6 * trials)
 
 
 class Transfer:
@@ -73,60 +71,42 @@ class Transfer:
         rng = np.random.default_rng(0)
         self._space = space
         self._tasks = [task for source in sources if (task := _learn(space, source, rng))]
-        self._residual = GpSurrogate(space)
+        self._past = [task.model for task in self._tasks]
+        # The past's models are of the first objective alone.
+        first = iter([InformedSurrogate(space, self._past)] if self._past else [])
+        self._informed = Bayes(space, lambda space: next(first, None) or GpSurrogate(space), n_startup_jobs=0)
 
     def propose(self, history: History, n: int, taken: Floats, rng: np.random.Generator) -> Floats:
         """Up to `n` points, none of which is in the history or in `taken`."""
-        batch = taken[:0]
         if not self._tasks:
-            return batch
-        seen = observe(history, LAST_TRIAL, rng)
-        weights, trusted = self._weigh(seen)
+            return taken[:0]
         borrowed = sum(bool(doc["misc"].get("warm_start")) for doc in history.docs)
-        allowed = _allowance(len(history) + n) if trusted else _ON_CREDIT
-        leaders = np.concatenate([task.leaders for task in self._tasks])
-        while len(batch) < n and borrowed + len(batch) < allowed:
-            if trusted and len(seen.x) >= _RESULTS_TO_CORRECT:
-                score = self._corrected(weights, seen, rng)
-            else:
-                score = self._improvement(weights, np.concatenate([history.x, batch]))
-            starts = np.concatenate([seen.x[:2], leaders[np.argsort(-score(leaders))]])
-            found = np.concatenate([ranked_candidates(self._space, score, starts, rng)[:64], leaders])
+        if not self._is_trusted(observe(history, LAST_TRIAL, rng)):
+            return self._favourites(history, min(n, _ON_CREDIT - borrowed), taken, rng)
+        n = min(n, _allowance(len(history) + n) - borrowed)
+        points = [proposal.x for proposal in self._informed.propose(history, n, rng)] if n > 0 else []
+        return only_unseen(history, np.array(points), taken) if points else taken[:0]
+
+    def _is_trusted(self, seen: Observations) -> bool:
+        """Whether the tasks that have ranked this experiment's results best have ranked them well enough."""
+        if len(seen.x) < _RESULTS_TO_TRUST:
+            return False
+        tau = _agreement(predictions(self._past, seen.x), seen.losses[:, 0])
+        return bool(np.average(tau, weights=np.exp(0.4 * min(len(seen.x), 10) * tau)) > _AGREEMENT_TO_TRUST)
+
+    def _favourites(self, history: History, n: int, taken: Floats, rng: np.random.Generator) -> Floats:
+        batch, leaders = taken[:0], np.concatenate([task.leaders for task in self._tasks])
+        for _ in range(n):
+            score = self._improvement(np.concatenate([history.x, batch]))
+            found = ranked_candidates(self._space, score, leaders[np.argsort(-score(leaders))], rng)
+            found = np.concatenate([found[:64], leaders])
             fresh = only_unseen(history, found[np.argsort(-score(found))], np.concatenate([taken, batch]))
-            if not len(fresh):
-                break
             batch = np.concatenate([batch, fresh[:1]])
         return batch
 
-    def _predict(self, x: Floats) -> Floats:
-        return np.array([task.model.predict(x)[0] for task in self._tasks])
-
-    def _weigh(self, seen: Observations) -> tuple[Floats, bool]:
-        """A weight for each task, and whether together they have ranked the results well enough to be followed."""
-        results = len(seen.x)
-        tau = _agreement(self._predict(seen.x), seen.losses[:, 0]) if results > 1 else np.zeros(len(self._tasks))
-        weights = np.exp(0.4 * min(results, 10) * tau)
-        weights /= weights.sum()
-        return weights, results >= _RESULTS_TO_TRUST and bool(weights @ tau > _AGREEMENT_TO_TRUST)
-
-    def _improvement(self, weights: Floats, tried: Floats) -> Score:
-        """What a point would gain on each past task over the points tried, so that successive picks differ."""
+    def _improvement(self, tried: Floats) -> Callable[[Floats], Floats]:
+        """What a point would gain on the past tasks over the points tried, so that successive picks differ."""
         if not len(tried):
-            return lambda x: -(weights @ self._predict(x))
-        best = self._predict(tried).min(axis=1, keepdims=True)
-        return lambda x: weights @ np.logaddexp(0, 10 * (best - self._predict(x)))
-
-    def _corrected(self, weights: Floats, seen: Observations, rng: np.random.Generator) -> Score:
-        """A lower confidence bound of the past's prediction plus a model of where it has been wrong here."""
-        losses, predicted = warp(seen.losses[:, 0]), weights @ self._predict(seen.x)
-        slope = max(np.cov(predicted, losses, bias=True)[0, 1] / (predicted.var() + 1e-9), 0.3)
-        residual = losses - slope * predicted
-        size = residual.std() + 0.05
-        self._residual.regress(seen.x, (residual - residual.mean()) / size, rng)
-
-        def score(x: Floats) -> Floats:
-            mean, deviation = self._residual.predict(x)
-            bound: Floats = slope * (weights @ self._predict(x)) + size * (mean - 0.5 * deviation)
-            return -bound
-
-        return score
+            return lambda x: -predictions(self._past, x).sum(axis=0)
+        best = predictions(self._past, tried).min(axis=1, keepdims=True)
+        return lambda x: np.logaddexp(0, 10 * (best - predictions(self._past, x))).sum(axis=0)

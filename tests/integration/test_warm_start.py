@@ -83,7 +83,7 @@ def test_distance_compares_sizes_by_factor_and_counts_what_is_missing():
     [
         ({"warm_start": ["typo"]}, "'typo', which is not in this database"),
         ({"warm_start": "nearest"}, "needs meta_features"),
-        ({"warm_start": [3]}, "list of Trials"),
+        ({"warm_start": [0.5]}, "list of Trials"),
         ({"meta_features": {"rows": float("nan")}}, "'rows'"),
     ],
 )
