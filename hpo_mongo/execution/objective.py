@@ -73,9 +73,8 @@ def publish(store: Store, exp_key: str | None, domain: Any, limits: Limits, excl
     """Store a domain with the user's modules that it needs. Returns the name that its trials carry."""
     from hpo_mongo.execution import shipping
 
-    # Children of this process share its import path, so they need no copy of the code.
-    shipment = shipping.dumps(domain, exclude=list(exclude) if store.shared else ["*"])
-    if shipment.modules:
+    shipment = shipping.dumps(domain, exclude, local=not store.shared)
+    if shipment.modules and store.shared:
         logger.warning("Sending these modules to the workers: %s.", ", ".join(sorted(shipment.modules)))
     if len(shipment.payload) > _NOTABLE_BYTES:
         size = len(shipment.payload) / 1e6

@@ -96,3 +96,25 @@ def test_ctrl_c_prints_the_best_and_puts_running_trials_back(processes, n_worker
     points = trials.vals["x"]
     fmin(abs, X, tpe.suggest, 9, trials=trials, rstate=0, verbose=False)
     assert (trials.statuses(), trials.vals["x"][: len(points)]) == (["ok"] * 9, points)
+
+
+def test_an_edit_during_a_local_search_does_not_reach_its_trials(processes):
+    (processes.project / "model.py").write_text("def loss():\n    return 1.0\n")
+    source = """
+        from pathlib import Path
+        from hpo_mongo import Trials, current_trial, fmin, hp
+
+        def objective(x):
+            import model
+
+            if current_trial().tid == 0:
+                Path(model.__file__).write_text("def loss():\\n    return 22.0\\n")
+                raise RuntimeError("so that the child is replaced")
+            return model.loss()
+
+        trials = Trials()
+        fmin(objective, hp.uniform("x", 0, 1), max_evals=3, trials=trials, n_workers=1, verbose=False)
+        print("losses", trials.losses())
+    """
+    assert "losses [1.0, 1.0]" in processes.script(source).finish()
+    assert "22.0" in (processes.project / "model.py").read_text()

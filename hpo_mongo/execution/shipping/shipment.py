@@ -47,11 +47,12 @@ class Shipment:
         return archive.pack(self.modules, self.roots, self.excerpts)
 
 
-def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
+def dumps(obj: object, exclude: Iterable[str] = (), *, local: bool = False) -> Shipment:
     """Pickle `obj` and collect the modules that it reaches.
 
     `exclude` and HPO_SHIP_EXCLUDE hold module names or globs. A match, and everything inside it, is neither shipped
-    nor required of a worker.
+    nor required of a worker. `local` workers have this process's files and packages, so they get only a copy of the
+    Python code, of any size, which keeps later edits out of the search.
     """
     # It brings numpy, which `install` must not load ahead of the objective's own modules.
     from hpo_mongo.execution.shipping import definitions
@@ -63,9 +64,12 @@ def dumps(obj: object, exclude: Iterable[str] = ()) -> Shipment:
         payload, pickler = _pickle(definitions.WithDefinitions(obj, entries))
     reach = _Reach(patterns)
     reach.follow(pickler.imports())
-    _check_size(reach.modules)
-    modules = dict(sorted(reach.modules.items()))
-    return Shipment(payload, modules, sorted(reach.packages), sorted(reach.roots), excerpts(pickler.own_code))
+    modules, packages = dict(sorted(reach.modules.items())), sorted(reach.packages)
+    if local:
+        modules, packages = {name: module for name, module in modules.items() if module.form != archive.EXTENSION}, []
+    else:
+        _check_size(modules)
+    return Shipment(payload, modules, packages, sorted(reach.roots), excerpts(pickler.own_code))
 
 
 def _pickle(obj: object) -> tuple[bytes, _RecordingPickler]:
