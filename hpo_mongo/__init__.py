@@ -132,5 +132,9 @@ class _Package(types.ModuleType):
         if not (name in _HOMES and isinstance(value, types.ModuleType)):
             super().__setattr__(name, value)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # cloudpickle knows only plain modules, and an objective that calls `hpo_mongo.report` refers to this one.
+        return importlib.import_module, (__name__,)
+
 
 sys.modules[__name__].__class__ = _Package

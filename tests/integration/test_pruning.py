@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.waiting import wait_until
 
+import hpo_mongo
 from hpo_mongo import MongoTrials, Trials, current_trial, fmin, hp, rand, report, tpe
 from hpo_mongo.exceptions import InvalidArgument, InvalidLoss
 from hpo_mongo.pruners import ASHA, Hyperband, Median, Peer
@@ -189,3 +190,12 @@ def test_steps_may_be_in_any_unit(steps):
     trials = search(objective, pruner=ASHA())
     assert sum(len(doc["curve"]) for doc in trials) < 0.5 * 20 * 30
     assert trials.argmin["x"] == min(trials.vals["x"])
+
+
+def test_an_objective_on_a_worker_can_reach_report_through_the_package():
+    def objective(x):
+        hpo_mongo.report(x, hpo_mongo.current_trial().attempt)
+        return x
+
+    (doc,) = search(objective, n=1, n_workers=1)
+    assert doc["curve"] == [[1, doc["result"]["loss"]]]
