@@ -1,5 +1,8 @@
 """Every error that the package raises on purpose. Each is also the built-in that a caller would catch."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class HpoError(Exception):
     """The root of the package's errors."""
@@ -57,6 +60,10 @@ class NotProvided(HpoError, NotImplementedError):
     """A part of hyperopt that something else replaces here."""
 
 
+class MissingExtra(HpoError, ModuleNotFoundError):
+    """A feature needs a library that the core install leaves out."""
+
+
 class AlreadyImported(HpoError, RuntimeError):
     """`as_hyperopt()` came after hyperopt itself was imported."""
 
@@ -99,3 +106,13 @@ class SearchExhausted(HpoError, LookupError):
 
 class TrialPruned(BaseException):
     """Raised by `report` to end a trial. It is no `Exception`, so an objective's own handlers let it through."""
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around the imports of optional libraries: a missing one is reported with the way to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f'In your clone of hpo_mongo, run: pip install ".[{extra}]"'
+        raise MissingExtra(f"This needs the package {error.name}. {advice}", name=error.name) from None

@@ -8,13 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from plotly.graph_objects import Figure
-
-from hpo_mongo.analysis import figures
-from hpo_mongo.analysis.figures.drawing import words
 from hpo_mongo.analysis.sample import Sample
 from hpo_mongo.analysis.source import source_of
-from hpo_mongo.exceptions import InvalidArgument, NotFound
+from hpo_mongo.exceptions import InvalidArgument, NotFound, needing_extra
+
+with needing_extra("plots"):
+    from plotly.graph_objects import Figure
+
+    from hpo_mongo.analysis import figures
+    from hpo_mongo.analysis.figures.drawing import words
 
 if TYPE_CHECKING:
     from hpo_mongo.base import Trials

@@ -7,11 +7,14 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 
 from hpo_mongo.documents import STATUS_FAIL, STATUS_NEW, STATUS_OK, STATUS_PRUNED, STATUS_RUNNING, TrialDoc, vals_of
+from hpo_mongo.exceptions import needing_extra
 from hpo_mongo.storage import signing
+
+with needing_extra("plots"):
+    import matplotlib.pyplot as plt
 
 default_status_colors = {STATUS_NEW: "k", STATUS_RUNNING: "g", STATUS_OK: "b", STATUS_FAIL: "r", STATUS_PRUNED: "y"}
 

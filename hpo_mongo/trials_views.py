@@ -17,6 +17,7 @@ from hpo_mongo.documents import (
     Vals,
     miscs_to_idxs_vals,
 )
+from hpo_mongo.exceptions import needing_extra
 from hpo_mongo.history import History, Outcomes, ranking
 from hpo_mongo.space import Space
 from hpo_mongo.storage.ledger import Ledger
@@ -176,7 +177,8 @@ class TrialsViews:
 
     def to_dataframe(self) -> pandas.DataFrame:
         """A row for each trial, errors included: its outcome, its decoded parameters and its result's other fields."""
-        import pandas
+        with needing_extra("sklearn"):
+            import pandas
 
         docs = (doc for doc in self._ledger.docs if doc["state"] != JOB_STATE_CANCEL)
         rows = list(tables.trial_rows(self._ledger.experiment, docs))

@@ -11,7 +11,7 @@ use_venv() {
     fi
     # A copy of setup.cfg records what was installed, so a later run needs no network.
     if ! cmp -s setup.cfg ".venv/installed-$1"; then
-        echo "Installing hpo-mongo[$1] into .venv ..."
+        echo "Installing the project with its $1 extra into .venv, which can take a few minutes ..."
         .venv/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$1]"
         cp setup.cfg ".venv/installed-$1"
     fi

@@ -9,10 +9,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
-from hpo_mongo.exceptions import NotFound
+from hpo_mongo.exceptions import NotFound, needing_extra
 from hpo_mongo.history.outcomes import Floats
+
+with needing_extra("plots"):
+    from sklearn.ensemble import ExtraTreesRegressor
 
 if TYPE_CHECKING:
     from hpo_mongo.analysis.sample import Column, Points

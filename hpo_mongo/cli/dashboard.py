@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from hpo_mongo.cli import options, output
+from hpo_mongo.exceptions import needing_extra
 
 
 @click.command()
@@ -33,7 +34,7 @@ def dashboard(
     token: str | None,
 ) -> None:
     """Serve a live view in the browser. It only reads: a database, or a saved Trials FILE."""
-    with options.needing_extra("dashboard"):
+    with needing_extra("dashboard"):
         from hpo_mongo.dashboard import access, app, serving
 
     path = saved or file

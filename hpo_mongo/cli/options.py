@@ -92,13 +92,3 @@ def writing(path: Path, mode: str = "w") -> Iterator[IO[Any]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise click.ClickException(
-            f'This needs the package {error.name}. In the project\'s folder, run: pip install ".[{extra}]"'
-        ) from None

@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hpo_mongo.exceptions import InvalidArgument
+from hpo_mongo.exceptions import InvalidArgument, needing_extra
 from hpo_mongo.models.kernels import Floats
 from hpo_mongo.models.warping import standardized
 
-try:
+with needing_extra("sklearn"):
     from sklearn import config_context
     from sklearn.tree import ExtraTreeRegressor
-except ImportError as error:
-    raise ImportError("smac needs scikit-learn: pip install 'hpo-mongo[sklearn]'") from error
 
 if TYPE_CHECKING:
     from hpo_mongo.space import Space
