@@ -7,6 +7,7 @@ import pytest
 from faults.pool import X
 
 from hpo_mongo import JOB_STATE_DONE, MongoTrials, Trials, current_trial, fmin, rand
+from hpo_mongo.exceptions import CannotShip
 
 QUIET = {"verbose": False, "rstate": 0}
 
@@ -33,6 +34,40 @@ def test_an_objective_can_pickle_what_its_script_defines(processes):
         fmin(objective, hp.uniform("x", 0, 1), rand.suggest, 1, trials=trials, n_workers=1)
         assert trials.results[0]["scores"] == [3, 3, 6, 3, 6]
     """).finish()
+
+
+def test_a_scripts_cached_functions_and_properties_travel(processes):
+    processes.script("""
+        import functools
+        from hpo_mongo import Trials, fmin, hp, rand
+
+        @functools.lru_cache(maxsize=7)
+        def factorial(n):
+            return n * factorial(n - 1) if n else 1
+
+        class Objective:
+            @functools.cached_property
+            def data(self):
+                return factorial(4)
+
+            @functools.cache
+            def weight(self):
+                return factorial.cache_info().maxsize
+
+            def __call__(self, x):
+                return self.data + self.weight()
+
+        trials = Trials()
+        fmin(Objective(), hp.uniform("x", 0, 1), rand.suggest, 1, trials=trials, n_workers=1)
+        assert trials.losses() == [31]
+    """).finish()
+
+
+def test_a_notebooks_magic_is_named_as_the_obstacle():
+    cell = {"get_ipython": threading.Lock().locked}
+    exec("def objective(x): get_ipython().system('train')", cell)
+    with pytest.raises(CannotShip, match="!command"):
+        fmin(cell["objective"], X, rand.suggest, 1, n_workers=1, **QUIET)
 
 
 def test_a_local_child_sees_the_scripts_arguments(processes):

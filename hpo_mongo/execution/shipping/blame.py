@@ -21,6 +21,11 @@ Member = tuple[str, object]
 def explain(error: Exception, root: object, culprit: object, by_value: Container[int]) -> str:
     """A message for `error`, raised at `culprit` while pickling `root`. It shows names only: a value may be secret."""
     steps = _path(root, culprit, by_value)
+    if any(step.startswith("global variable 'get_ipython'") for step in steps):
+        return (
+            "The objective cannot be sent to a worker, because it uses a !command, a %magic or get_ipython(), "
+            "which only the notebook can run. Use plain Python instead, such as subprocess.run."
+        )
     if len(steps) > _MOST_STEPS:
         steps[_MOST_STEPS - 2 : -1] = ["..."]
     where = f" It is held by: {' -> '.join(steps)}." if steps else ""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import marshal
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.machinery import ModuleSpec
@@ -102,7 +103,7 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(type(obj), FunctionType | type | ModuleType):
             self.callables.append(obj)
             _take_scripts_by_value(obj if isinstance(obj, ModuleType) else sys.modules.get(str(obj.__module__)))
-        reduced = super().reducer_override(obj)
+        reduced = _reduce_cache(obj) or super().reducer_override(obj)
         if reduced is not NotImplemented:
             self.by_value[id(obj)] = obj
         else:
@@ -118,6 +119,28 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
             namespace = function.__globals__
             found += imports_of(code, namespace.get("__name__") or "", namespace.get("__package__") or "")
         return found
+
+
+def _reduce_cache(obj: Any) -> tuple[Any, ...] | None:
+    """functools' caches, which travel empty. pickle would look one kind up by name, and fail at the other's lock."""
+    if type(obj) is functools.cached_property:
+        return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
+    if type(obj) is functools._lru_cache_wrapper and not _is_importable(obj):
+        state = {name: value for name, value in vars(obj).items() if name != "cache_parameters"}
+        return _cached, (obj.__wrapped__, obj.cache_parameters()), state
+    return None
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _is_importable(obj: Any) -> bool:
+    found: object = sys.modules.get(obj.__module__)
+    _take_scripts_by_value(sys.modules.get(obj.__module__))
+    for name in getattr(obj, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is obj and obj.__module__ not in {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
 
 def _take_scripts_by_value(module: ModuleType | None) -> None:
