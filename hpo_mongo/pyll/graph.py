@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 import operator
 import threading
@@ -199,6 +200,8 @@ def _convert(obj: Any) -> Apply:
                 "this space was made by hyperopt itself; import hp and scope from hpo_mongo, "
                 "or call hpo_mongo.as_hyperopt() before the code that builds it is imported"
             )
+        if dataclasses.is_dataclass(obj) and not isinstance(obj, type):
+            _refuse_nodes_in(obj)
         return obj if isinstance(obj, Apply) else Literal(obj)
     if not isinstance(obj, dict):
         return Apply("pos_args", map(_convert, obj), (), len(obj) if isinstance(obj, tuple) else None, pure=True)
@@ -208,6 +211,17 @@ def _convert(obj: Any) -> Apply:
     if all(isinstance(key, str) for key in obj):
         return Apply("dict", (), [(key, _convert(value)) for key, value in items], len(items))
     return Apply("dict", [_convert(items)])
+
+
+def _refuse_nodes_in(instance: Any) -> None:
+    """A dataclass is a constant, so a parameter inside it would reach the objective undrawn."""
+    for field in dataclasses.fields(instance):
+        if isinstance(getattr(instance, field.name, None), Apply):
+            name = type(instance).__name__
+            raise BadSearchSpace(
+                f"{name}.{field.name} holds a parameter, but only those in dicts, lists and tuples are searched; "
+                f"make the space a dict, and call {name}(**params) in the objective"
+            )
 
 
 def postorder(roots: Iterable[Any], inputs: Callable[[Any], Iterable[Any]]) -> list[Any]:

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -158,3 +159,10 @@ def test_draws_without_a_label_are_sampled_but_not_optimized():
     assert first != second
     fixed = recursive_set_rng_kwarg(scope.uniform(0, 1), np.random.default_rng(0))
     assert rec_eval(fixed) == np.random.default_rng(0).uniform()
+
+
+def test_a_parameter_inside_a_dataclass_is_refused():
+    config = dataclasses.make_dataclass("Config", ["rate"])
+    assert as_apply(config(0.1)).obj == config(0.1)
+    with pytest.raises(BadSearchSpace, match=r"Config\.rate"):
+        as_apply({"config": config(hp.uniform("rate", 0, 1))})
