@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -12,8 +13,11 @@ from typing import Any
 @contextlib.contextmanager
 def tqdm_progress_callback(initial: int, total: int) -> Iterator[Any]:
     """A bar on standard output, which what the objective prints scrolls above."""
-    from tqdm import tqdm
-    from tqdm.contrib import DummyTqdmFile
+    from tqdm import TqdmWarning, tqdm
+
+    # In a notebook, this import asks for ipywidgets, which a bar of text does not need.
+    with warnings.catch_warnings(action="ignore", category=TqdmWarning):
+        from tqdm.contrib import DummyTqdmFile
 
     known_total = None if total >= sys.maxsize else total
     with (

@@ -29,3 +29,14 @@ def test_each_feature_names_its_extra():
     done = subprocess.run([sys.executable, "-c", CORE_INSTALL, *NEEDS], capture_output=True, text=True, check=True)
     advice = [line.rpartition(": ")[2] for line in done.stdout.splitlines()]
     assert advice == [f'pip install ".[{extra}]"' for extra in NEEDS.values()]
+
+
+def test_the_progress_bar_asks_a_notebook_for_no_widgets():
+    notebook = """
+import sys, types
+sys.modules["ipywidgets"] = None
+sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: types.SimpleNamespace(config={"IPKernelApp": {}}))
+from hpo_mongo import fmin, hp, rand
+fmin(abs, hp.float("x", 0, 1), rand.suggest, 1)
+"""
+    assert subprocess.run([sys.executable, "-c", notebook], capture_output=True, text=True, check=True).stderr == ""
