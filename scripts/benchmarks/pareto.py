@@ -39,7 +39,10 @@ class Problem:
 
 
 def table(dataset: str, scale: Callable[[float], float] = float) -> Problem:
-    """The box ends at the largest model and the median loss of a fixed random sample."""
+    """The box spans a fixed random sample, from its best values to its largest model and its median loss.
+
+    A search can beat the sample, which takes its share below zero and leaves the ratios as they are.
+    """
     import hpo_benchmarks
 
     names = ["val_loss", "model_size"]
