@@ -17,7 +17,10 @@ logger = logging.getLogger(__name__)
 MAX_POINTS = 1000
 PEERS = 500
 _FLUSH_SECONDS = 2.0
-_PEER_FIELDS = ("tid", "state", "milestones", "last_step", "result.status", "result.loss")
+_PEER_FIELDS = (
+    *("tid", "state", "milestones", "last_step", "misc.space", "misc.run"),
+    *("result.status", "result.loss", "result.constraints"),
+)
 
 Points = list[list[float]]
 
@@ -99,11 +102,28 @@ def extended(curve: Points | None, points: Points) -> Points:
 
 
 def read_peers(store: Store, doc: TrialDoc) -> list[Peer]:
+    """The trials that this one competes with. One that can never be the best must not end one that could."""
+    contest = _contest(doc)
     return [
         _as_peer(other)
         for other in store.trials.latest({"exp_key": doc["exp_key"]}, PEERS, _PEER_FIELDS)
         if "milestones" in other and other["state"] in JOB_VALID_STATES and other["tid"] != doc["tid"]
+        if _contest(other) == contest and _is_feasible(other["result"])
     ]
+
+
+def _contest(doc: Doc) -> tuple[object, ...]:
+    """What trials must share for their curves to be compared: in a race, one fold may be harder than another."""
+    misc = doc.get("misc", {})
+    run = misc.get("run", {})
+    return misc.get("space"), run.get("instance"), run.get("seed")
+
+
+def _is_feasible(result: Result) -> bool:
+    try:
+        return all(float(value) <= 0 for value in result.get("constraints", ()))
+    except (TypeError, ValueError):  # what is not a list of numbers constrains nothing
+        return True
 
 
 def _as_peer(doc: Doc) -> Peer:

@@ -1,12 +1,13 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.waiting import wait_until
 
 import hpo_mongo
-from hpo_mongo import MongoTrials, Trials, current_trial, fmin, hp, rand, report, tpe
+from hpo_mongo import MongoTrials, Trials, current_trial, fmin, hp, partial, rand, report, roar, tpe
 from hpo_mongo.exceptions import InvalidArgument, InvalidLoss
 from hpo_mongo.pruners import ASHA, Hyperband, Median, Peer
 
@@ -199,3 +200,34 @@ def test_an_objective_on_a_worker_can_reach_report_through_the_package():
 
     (doc,) = search(objective, n=1, n_workers=1)
     assert doc["curve"] == [[1, doc["result"]["loss"]]]
+
+
+@pytest.fixture(params=["memory", "mongomock"])
+def trials(request):
+    return Trials() if request.param == "memory" else MongoTrials(request.getfixturevalue("mock_url"))
+
+
+def test_trials_outside_an_edited_space_prune_nothing(trials):
+    search(training(), trials, n=5, pruner=ASHA())
+    fmin(training(), hp.uniform("x", 2, 3), rand.suggest, 15, trials=trials, rstate=0, verbose=False, pruner=ASHA())
+    assert trials.argmin["x"] == min(trials.vals["x"][5:])
+    assert "pruned" in trials.statuses()[5:]
+
+
+def test_infeasible_trials_prune_no_feasible_ones(trials):
+    def objective(x):
+        return {"status": "ok", "loss": training()(x), "constraints": np.array([0.5 - x])}
+
+    search(objective, trials, pruner=ASHA())
+    assert trials.argmin["x"] == min(x for x in trials.vals["x"] if x >= 0.5)
+    assert "pruned" in trials.statuses()
+
+
+def test_a_race_is_pruned_only_against_runs_on_the_same_instance(trials):
+    def objective(x):
+        return training()(x + 10 * current_trial().instance)
+
+    search(objective, trials, algo=partial(roar.suggest, instances=3), pruner=ASHA())
+    runs = [doc for doc in trials if doc["misc"]["vals"]["x"] == [min(trials.vals["x"][:-3])]]
+    assert [doc["result"]["status"] for doc in runs] == ["ok"] * 3
+    assert "pruned" in trials.statuses()
