@@ -143,7 +143,10 @@ class TrialsViews:
     @property
     def best_params(self) -> Any:
         """The best trial's point, as the objective got it."""
-        return self._ledger.experiment.point(self.argmin)
+        experiment = self._ledger.experiment
+        if experiment.description is None:  # imported results, before any search has given a space
+            return tables.named_params(experiment, self._best())
+        return experiment.point(self.argmin)
 
     @property
     def best_loss(self) -> float | None:

@@ -105,6 +105,7 @@ def test_without_a_space_doubts_are_voiced(hpo):
 
 def test_results_imported_before_the_space_is_known_join_the_search(hpo, mongo_url):
     hpo("import", "-", "--exp-key=e", stdin="model,lr,width,loss\nnet,0.5,64,0.1\ntree,0.001,nan,0.2\n")
+    assert MongoTrials(mongo_url, exp_key="e").best_params == {"lr": 0.5, "model": "net", "width": 64}
     search = Search(SPACE, rand.suggest, MongoTrials(mongo_url, exp_key="e"))
     assert search.trials.best_params == {"lr": 0.5, "model": {"type": "net", "width": 64}}
     assert search.ask().tid == 2
