@@ -17,6 +17,7 @@ import cloudpickle
 from hpo_mongo import alias
 from hpo_mongo.documents import TrialDoc
 from hpo_mongo.exceptions import HpoError, InvalidArgument
+from hpo_mongo.storage.bulk import collector_paused
 from hpo_mongo.storage.results import pack, unpack
 from hpo_mongo.storage.unpickling import Unpickler
 
@@ -38,7 +39,7 @@ def load_trials(path: str | os.PathLike[str]) -> Any:
     if not file.exists() or not file.stat().st_size:
         return None
     try:
-        with file.open("rb") as stream:
+        with file.open("rb") as stream, collector_paused():
             trials = _Unpickler(stream).load()
     except HpoError:
         raise

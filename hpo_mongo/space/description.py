@@ -60,8 +60,9 @@ class ParameterInfo(Variable):
         return self.args is not None and not self.is_choice and not self.scale.normal
 
     def display(self, value: Any) -> Any:
-        if (raw := self.raw(value)) is None:
-            return None
+        return None if (raw := self.raw(value)) is None else self.shown(raw)
+
+    def shown(self, raw: Any) -> Any:
         return self.options[raw] if self.is_choice else int(raw) if self.integer else raw
 
     @cached_property
@@ -121,8 +122,11 @@ class Description:
 
     def named(self, vals: Mapping[str, Any]) -> dict[str, Any]:
         """Raw values with each choice's index replaced by its option's display value."""
-        known = ((self.by_label[label], value) for label, value in vals.items() if label in self.by_label)
-        return {info.label: info.display(value) for info, value in known if info.raw(value) is not None}
+        return {
+            label: info.shown(raw)
+            for label, value in vals.items()
+            if (info := self.by_label.get(label)) and (raw := info.raw(value)) is not None
+        }
 
     def vals_from(self, named: Mapping[str, Any]) -> Vals:
         """The checked inverse of `named`. Inactive labels may be absent, None or NaN."""

@@ -43,13 +43,18 @@ class Variable:
 
     def raw(self, value: Any) -> Any:
         """A value from outside as a Python number, or None if it stands for no value."""
-        if isinstance(value, np.ndarray | np.generic):
-            value = value.tolist()
-        if isinstance(value, list | tuple) and len(value) <= 1:
-            return self.raw(value[0]) if value else None
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if type(value) not in (float, int):  # a long history's values are, and these tests are slow
+            if isinstance(value, np.ndarray | np.generic):
+                value = value.tolist()
+            if isinstance(value, list | tuple) and len(value) <= 1:
+                return self.raw(value[0]) if value else None
+            if value is None:
+                return None
+            if isinstance(value, bool) or not isinstance(value, numbers.Real):
+                raise self._refusal(value)
+        if math.isnan(value):
             return None
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isinf(value):
+        if math.isinf(value):
             raise self._refusal(value)
         if self.steers or self.is_choice:
             found = self.scale.find(float(value))

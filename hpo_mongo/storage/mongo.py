@@ -14,10 +14,12 @@ from pymongo.collection import Collection
 
 from hpo_mongo.documents import JOB_STATE_NEW
 from hpo_mongo.storage.blobs import GridBlobs
+from hpo_mongo.storage.bulk import collector_paused
 from hpo_mongo.storage.connection import Connection
 from hpo_mongo.storage.store import Before, Doc, NoneOf, OneOf, Selection, Transition, utc_now
 
 _DUPLICATE_KEY = 11000
+_BATCH = 5000
 _LONG_SECONDS = 3600.0
 _INDEXES = [
     # The insert allocates the budget: two drivers cannot fill the same slot. hyperopt's trials have no slot.
@@ -117,7 +119,16 @@ class MongoTable:
 
     def read(self, selection: Selection, fields: Sequence[str] | None = None) -> list[Doc]:
         query, projection = as_query(selection), _projection(fields)
-        return self._connection.run(lambda: list(self.collection.find(query, projection, batch_size=5000)))
+
+        def call() -> list[Doc]:
+            cursor = self.collection.find(query, projection, batch_size=_BATCH)
+            docs = list(itertools.islice(cursor, _BATCH))
+            if len(docs) == _BATCH:
+                with collector_paused():
+                    docs += cursor
+            return docs
+
+        return self._connection.run(call)
 
     def latest(self, selection: Selection, n: int, fields: Sequence[str]) -> list[Doc]:
         query, projection = {**as_query(selection), "slot": {"$gte": 0}}, _projection(fields)

@@ -84,18 +84,19 @@ def main() -> None:
     parser.add_argument("--algo", default="auto")
     parser.add_argument("--seeds", type=int, default=16)
     parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--pruners", nargs="+", choices=PRUNERS, default=list(PRUNERS))
     parser.add_argument("--best-step", action="store_true")
     args = parser.parse_args()
     algo, seeds, rows = getattr(hpo_mongo, args.algo).suggest, range(args.seeds), []
-    print(f"{'':26}" + "".join(f"{name:>22}" for name in PRUNERS))
-    print(f"{'times fewer steps than':26}" + f"{'unpruned':>14}{'optuna':>8}" * len(PRUNERS))
+    print(f"{'':26}" + "".join(f"{name:>22}" for name in args.pruners))
+    print(f"{'times fewer steps than':26}" + f"{'unpruned':>14}{'optuna':>8}" * len(args.pruners))
     for model, name in ((model, name) for model, names in curves.TABLES.items() for name in names):
         table = curves.load(model, name, args.datasets, args.cache)
         if args.best_step:
             table = curves.Curves(table.params, np.minimum.accumulate(table.losses, axis=-1))
         unpruned = typical([ours(Meter(table, args.trials), algo, None, seed) for seed in seeds])
         peer = typical([optuna(Meter(table, args.trials), seed) for seed in seeds])
-        each = [typical([ours(Meter(table, args.trials), algo, p, seed) for seed in seeds]) for p in PRUNERS.values()]
+        each = [typical([ours(Meter(table, args.trials), algo, PRUNERS[p], s) for s in seeds]) for p in args.pruners]
         rows.append([(trial_ratio(curve, unpruned), trial_ratio(curve, peer)) for curve in each])
         print(f"{model + '-' + name:26}" + "".join(f"{a:13.2f}x{b:7.2f}x" for a, b in rows[-1]), flush=True)
     print(f"{'geometric mean':26}" + "".join(f"{a:13.2f}x{b:7.2f}x" for a, b in gmean(rows)))

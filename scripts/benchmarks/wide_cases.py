@@ -171,7 +171,7 @@ def hyperopt_history(run: Run, size: int) -> None:
     with run.timed("save file"):
         Path("saved").write_bytes(pickle.dumps(trials))
     with run.timed("load file"):
-        pickle.loads(Path("saved").read_bytes())
+        hpo_mongo.load_trials("saved") if run.package == "hpo_mongo" else pickle.loads(Path("saved").read_bytes())
     with run.timed("resume for 3"):
         run.fmin(lambda point: 1.0, space, size + 3, trials=trials)
 
