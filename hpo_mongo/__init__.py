@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from hpo_mongo.alias import as_hyperopt
     from hpo_mongo.base import Trials, trials_from_docs
     from hpo_mongo.domain import Ctrl, Domain, fmin_pass_expr_memo_ctrl
+    from hpo_mongo.exceptions import TrialPruned
     from hpo_mongo.execution.running import current_trial, report
     from hpo_mongo.fmin import fmin, space_eval
     from hpo_mongo.fmin_iter import FMinIter
@@ -47,6 +48,7 @@ _HOMES = {
     "MongoTrials": "mongoexp",
     "Search": "search",
     "SparkTrials": "spark",
+    "TrialPruned": "exceptions",
     "Trials": "base",
     "as_hyperopt": "alias",
     "copy_trials": "transfer",
@@ -79,6 +81,7 @@ __all__ = [
     "MongoTrials",
     "Search",
     "SparkTrials",
+    "TrialPruned",
     "Trials",
     "anneal",
     "as_hyperopt",

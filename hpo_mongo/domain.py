@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import numbers
+import warnings
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, TypeVar
 
@@ -47,6 +49,17 @@ def _as_losses(values: Any, what: str) -> list[float]:
     return [_as_loss(value, f"Each of the result's {what!r}") for value in values]
 
 
+def _as_constraints(values: Any) -> Any:
+    """A lone number is one constraint. Anything else is kept, since a hyperopt script may use the key for itself."""
+    if isinstance(values, numbers.Real) and not isinstance(values, bool):
+        return [float(values)]
+    try:
+        _as_losses(values, "constraints")
+    except (InvalidLoss, TypeError):
+        warnings.warn("A result's 'constraints' is not a list of numbers, so it constrains nothing.", stacklevel=1)
+    return values
+
+
 def as_result(returned: Any) -> Result:
     """What an objective returned, as a checked result."""
     if type(returned) is float or not hasattr(returned, "keys"):
@@ -63,6 +76,8 @@ def as_result(returned: Any) -> Result:
         if "loss" not in result and not result.get("losses"):
             raise InvalidLoss(f"A result with status 'ok' needs a 'loss', but its keys are {list(result)!r:.200}.")
         result["loss"] = _as_loss(result["loss"], "The result's 'loss'") if "loss" in result else result["losses"][0]
+        if result.get("constraints") is not None:
+            result["constraints"] = _as_constraints(result["constraints"])
     return result
 
 

@@ -101,3 +101,12 @@ def test_a_search_follows_its_trials_when_they_are_emptied(trials):
 def test_a_search_in_a_database_is_not_pickled_into_a_copy_that_would_swallow_results(mock_url):
     with pytest.raises(TypeError, match="Open it in the other process"):
         pickle.dumps(Search(SPACE, trials=MongoTrials(mock_url)))
+
+
+def test_a_lone_constraint_counts_and_an_unreadable_one_is_voiced():
+    search = Search(hp.uniform("x", 0, 1))
+    for x in (0.2, 0.7):
+        search.add(x, {"status": "ok", "loss": x, "constraints": 0.5 - x})
+    assert search.trials.best_params == 0.7
+    with pytest.warns(UserWarning, match="constrains nothing"):
+        search.add(0.9, {"status": "ok", "loss": 0.9, "constraints": {"size": 1}})

@@ -231,3 +231,12 @@ def test_a_race_is_pruned_only_against_runs_on_the_same_instance(trials):
     runs = [doc for doc in trials if doc["misc"]["vals"]["x"] == [min(trials.vals["x"][:-3])]]
     assert [doc["result"]["status"] for doc in runs] == ["ok"] * 3
     assert "pruned" in trials.statuses()
+
+
+def test_an_objective_can_prune_itself():
+    def objective(x):
+        if x > 0.5:
+            raise hpo_mongo.TrialPruned
+        return x
+
+    assert set(search(objective, n=8).statuses()) == {"ok", "pruned"}
