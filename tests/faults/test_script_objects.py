@@ -8,6 +8,7 @@ from faults.pool import X
 
 from hpo_mongo import JOB_STATE_DONE, MongoTrials, Trials, current_trial, fmin, rand
 from hpo_mongo.exceptions import CannotShip
+from hpo_mongo.execution import shipping
 
 QUIET = {"verbose": False, "rstate": 0}
 
@@ -61,6 +62,18 @@ def test_a_scripts_cached_functions_and_properties_travel(processes):
         fmin(Objective(), hp.uniform("x", 0, 1), rand.suggest, 1, trials=trials, n_workers=1)
         assert trials.losses() == [31]
     """).finish()
+
+
+def test_the_drivers_environment_and_global_generators_stay_behind(monkeypatch):
+    monkeypatch.setenv("HPO_SECRET", "not for the database")
+    cell = {}
+    exec("from os import environ; from random import random; from numpy.random import rand", cell)
+    payload = shipping.dumps(eval("lambda: (environ, random, rand)", cell)).payload
+    assert b"not for the database" not in payload
+    environ, draw, numpy_draw = pickle.loads(payload)()
+    assert environ is cell["environ"]
+    assert draw.__self__ is cell["random"].__self__
+    assert numpy_draw.__self__ is cell["rand"].__self__
 
 
 def test_a_notebooks_magic_is_named_as_the_obstacle():

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from importlib.machinery import ModuleSpec
+from operator import attrgetter
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -29,6 +30,10 @@ DEFAULT_LIMIT_MB = 20.0
 
 # Every worker has these already, and what `__main__` defines is pickled by value.
 _PROVIDED = frozenset({"__main__", "__mp_main__", "cloudpickle", "hpo_mongo", "hpo_mongo_workers"})
+
+# A worker uses its own of these. After `from os import environ`, a copy would put the driver's secrets into the
+# database, and after `from random import random`, it would give every worker the same numbers.
+_PER_PROCESS = {"os": "environ", "random": "random.__self__", "numpy.random": "random.__self__"}
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,8 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.own_code: list[CodeType] = []
         self.callables: list[object] = []
         self._referenced: set[str] = set()
+        getters = [(attrgetter(path), sys.modules[name]) for name, path in _PER_PROCESS.items() if name in sys.modules]
+        self._per_process = {id(get(module)): (get, (module,)) for get, module in getters}
 
     def reducer_override(self, obj: object) -> Any:
         self.latest = obj
@@ -103,7 +110,7 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if issubclass(type(obj), FunctionType | type | ModuleType):
             self.callables.append(obj)
             _take_scripts_by_value(obj if isinstance(obj, ModuleType) else sys.modules.get(str(obj.__module__)))
-        reduced = _reduce_cache(obj) or super().reducer_override(obj)
+        reduced = self._per_process.get(id(obj)) or _reduce_cache(obj) or super().reducer_override(obj)
         if reduced is not NotImplemented:
             self.by_value[id(obj)] = obj
         else:
