@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import signal
 import sys
@@ -102,7 +103,7 @@ def main() -> None:
     # A scheduler signals the whole tree. These two are for the supervisor to act on.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-    payload_file, code_file, folder, import_path, arguments, as_hyperopt = connection.recv()
+    payload_file, code_file, folder, import_path, arguments, as_hyperopt, log_level = connection.recv()
     sys.argv[:] = arguments or sys.argv
     if as_hyperopt:
         alias.as_hyperopt()
@@ -114,6 +115,8 @@ def main() -> None:
     except Declined as refusal:
         connection.send(str(refusal))
         return
+    if log_level < logging.WARNING:  # after loading, so that a module's own set-up comes first
+        logging.basicConfig(level=log_level)
     connection.send(None)
     while (doc := connection.recv()) is not None:
         os.chdir(home)

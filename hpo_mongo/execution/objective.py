@@ -57,6 +57,8 @@ class Manifest:
     memory: int | None
     as_hyperopt: bool = False
     """The driver has called `as_hyperopt()`."""
+    log_level: int = logging.WARNING
+    """Of the driver's root logger."""
 
     @property
     def limits(self) -> Limits:
@@ -91,6 +93,7 @@ def publish(store: Store, exp_key: str | None, domain: Any, limits: Limits, excl
         seconds=limits.seconds,
         memory=limits.memory,
         as_hyperopt=alias.is_active(),
+        log_level=logging.getLogger().level,
     )
     return _save(store, exp_key, json.dumps(dataclasses.asdict(manifest)).encode())
 

@@ -113,7 +113,8 @@ class Child:
         self._poll = select.poll()
         for descriptor in (self._connection.fileno(), *self._output.descriptors):
             self._poll.register(descriptor, select.POLLIN)
-        driver = environment.import_path, environment.arguments, objective.manifest.as_hyperopt
+        manifest = objective.manifest
+        driver = environment.import_path, environment.arguments, manifest.as_hyperopt, manifest.log_level
         self._send((objective.payload_file, objective.code_file, folder, *driver))
 
     @property

@@ -83,6 +83,23 @@ def test_a_notebooks_magic_is_named_as_the_obstacle():
         fmin(cell["objective"], X, rand.suggest, 1, n_workers=1, **QUIET)
 
 
+def test_an_objective_logs_at_the_level_that_its_script_set(processes):
+    output = processes.script("""
+        import logging
+        from hpo_mongo import fmin, hp, rand
+
+        def objective(x):
+            logging.getLogger("training").info("epoch %d", 1)
+            logging.getLogger("training").debug("batch %d", 1)
+            return x
+
+        logging.basicConfig(level=logging.INFO)
+        fmin(objective, hp.uniform("x", 0, 1), rand.suggest, 1, n_workers=1)
+    """).finish()
+    assert "epoch 1" in output
+    assert "batch 1" not in output
+
+
 def test_a_local_child_sees_the_scripts_arguments(processes):
     (processes.project / "flags.py").write_text("import sys\nGIVEN = sys.argv[1:]")
     source = """
