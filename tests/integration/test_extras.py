@@ -34,7 +34,7 @@ def test_each_feature_names_its_extra():
 def test_the_progress_bar_asks_a_notebook_for_no_widgets():
     notebook = """
 import sys, types
-sys.modules["ipywidgets"] = None
+sys.modules["ipywidgets"] = sys.modules["ipykernel.zmqshell"] = None
 sys.modules["IPython"] = types.SimpleNamespace(get_ipython=lambda: types.SimpleNamespace(config={"IPKernelApp": {}}))
 from hpo_mongo import fmin, hp, rand
 fmin(abs, hp.float("x", 0, 1), rand.suggest, 1)
