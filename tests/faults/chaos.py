@@ -186,7 +186,7 @@ def outcome_writes(url):
 def check_books(storm, docs):
     """What is wrong with the stored trials."""
     counted = [doc for doc in docs if not doc.get("written_off")]
-    sizes = len(counted), len({doc["tid"] for doc in counted}), len({doc["misc"]["vals"]["x"][0] for doc in counted})
+    sizes = len(counted), len({doc["tid"] for doc in counted}), len({repr(doc["misc"]["vals"]) for doc in counted})
     if sizes != (storm.trials,) * 3:
         yield f"The numbers of trials, tids and points are {sizes}, not {storm.trials}."
     writes = outcome_writes(storm.replicas.url)
