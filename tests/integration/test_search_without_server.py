@@ -118,3 +118,14 @@ def test_an_edit_during_a_local_search_does_not_reach_its_trials(processes):
     """
     assert "losses [1.0, 1.0]" in processes.script(source).finish()
     assert "22.0" in (processes.project / "model.py").read_text()
+
+
+def test_a_search_by_tpe_in_memory_loads_no_heavy_library(processes):
+    source = """
+        import sys
+        from hpo_mongo import Trials, fmin, hp, space_eval, tpe
+
+        fmin(abs, hp.uniform("x", 0, 1), tpe.suggest, 30, trials=Trials(), verbose=False)
+        print("loaded", sorted({"scipy.optimize", "scipy.stats", "pymongo", "pandas"} & sys.modules.keys()))
+    """
+    assert "loaded []" in processes.script(source).finish()
