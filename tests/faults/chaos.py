@@ -197,7 +197,7 @@ def check_books(storm, docs):
                 yield f"{name} is in state {doc['state']}: {doc.get('error')}"
         elif writes[doc["_id"]] != 1:
             yield f"{name} had its outcome written {writes[doc['_id']]} times."
-        elif result["by"] != [pid_of(doc), len(attempts) + 1]:
+        elif not doc["owner"] or result["by"] != [pid_of(doc), len(attempts) + 1]:
             yield f"{name} holds the result of an attempt that had lost its lease."
         elif (result["loss"], set(result["model"])) != (doc["misc"]["vals"]["x"][0], {doc["tid"] % 256}):
             yield f"{name} holds another trial's result."
