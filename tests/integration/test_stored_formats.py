@@ -14,6 +14,8 @@ from hpo_mongo.cli import main as hpo
 from hpo_mongo.exceptions import UnsupportedFormat
 from hpo_mongo.storage.store import FORMAT_VERSION
 
+pytestmark = pytest.mark.skipif(np.__version__ < "2", reason="the fixtures hold arrays that numpy 2 pickled")
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODELS = [{"kind": "tree", "depth": hp.int("depth", 1, 8)}, {"kind": "linear"}]
 SPACE = {"rate": hp.float("rate", 1e-3, 1, log=True), "model": hp.choice("model", MODELS)}
