@@ -107,7 +107,7 @@ def test_a_local_child_sees_the_scripts_arguments(processes):
         from hpo_mongo import Trials, fmin, hp, rand
 
         trials = Trials()
-        fmin(lambda x: len(flags.GIVEN), hp.uniform("x", 0, 1), rand.suggest, 1, trials=trials, n_workers=1)
+        fmin(lambda x: len(flags.GIVEN[:9]), hp.uniform("x", 0, 1), rand.suggest, 1, trials=trials, n_workers=1)
         assert trials.losses() == [2]
     """
     processes.script(source, "--epochs", "5").finish()

@@ -28,6 +28,8 @@ EXCLUDE_VARIABLE = "HPO_SHIP_EXCLUDE"
 LIMIT_VARIABLE = "HPO_SHIP_MAX_MB"
 DEFAULT_LIMIT_MB = 20.0
 
+# Version 2 gives the same bytes for the same code, but cannot hold the constant slices that Python 3.14 compiles.
+_MARSHAL_VERSION = 2 if sys.version_info < (3, 14) else marshal.version
 # Every worker has these already, and what `__main__` defines is pickled by value.
 _PROVIDED = frozenset({"__main__", "__mp_main__", "cloudpickle", "hpo_mongo", "hpo_mongo_workers"})
 
@@ -104,9 +106,9 @@ class _RecordingPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, obj: object) -> Any:
         self.latest = obj
         if type(obj) is CodeType and locate.is_own_file(obj.co_filename):
-            # cloudpickle would drop the file name. Version 2 gives the same bytes for the same code.
+            # cloudpickle would drop the file name.
             self.own_code.append(obj)
-            return marshal.loads, (marshal.dumps(obj, 2),)
+            return marshal.loads, (marshal.dumps(obj, _MARSHAL_VERSION),)
         if issubclass(type(obj), FunctionType | type | ModuleType):
             self.callables.append(obj)
             _take_scripts_by_value(obj if isinstance(obj, ModuleType) else sys.modules.get(str(obj.__module__)))

@@ -114,7 +114,8 @@ def _closest(module: ModuleType, spec: ModuleSpec, old: Version | None, new: Ver
 def _meaning(code: CodeType) -> bytes:
     """Equal for code that differs only in comments and layout."""
     constants = [_meaning(value) if isinstance(value, CodeType) else value for value in code.co_consts]
-    # Version 2 writes no back-references, which depend on reference counts.
+    # Version 2 writes no back-references, which depend on reference counts, and no slices.
+    constants = [(value.start, value.stop, value.step) if type(value) is slice else value for value in constants]
     return marshal.dumps((code.co_code, code.co_names, code.co_varnames, constants), 2)
 
 
