@@ -5,8 +5,9 @@
     python load.py memory      # one hpo-worker's memory over 50,000 trials, and the server's cost of a trial
     python load.py claimers    # a search on 1,000 workers
 
-`idle` and `claimers` run the real `Worker` class, each with its own client, as threads of a few processes. They wait
-instead of evaluating. Costs are CPU time, so a busy machine changes them little.
+`idle` and `claimers` run the real `Worker` class as threads of a few processes, and wait instead of evaluating. In
+`idle` each has its own client. In `claimers` a process shares one, because pymongo's threads for 1,000 would fill two
+cores. Costs are CPU time.
 """
 
 from __future__ import annotations
@@ -110,8 +111,10 @@ class WaitingSlot(Slot):
 
 def host_workers(url: str, n: int, trial_seconds: float) -> None:
     WaitingSlot.seconds = trial_seconds
+    target = pymongo.MongoClient(url).hpo.jobs if trial_seconds else url
     for _ in range(n):
-        worker = Worker(MongoStore(url), WorkerOptions())
+        time.sleep(0.15)  # a new worker polls fast at first
+        worker = Worker(MongoStore(target), WorkerOptions())
         worker.store.give_up_at, worker.slots = math.inf, [WaitingSlot(worker, Environment())]
         worker.start()
     multiprocessing.parent_process().join(1800)
