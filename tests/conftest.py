@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import signal
 import uuid
 
 import pymongo
@@ -20,10 +21,13 @@ NO_MONGOD = "needs a mongod on PATH"
 USER_SETTINGS = ("HPO_MONGO_URL", "HPO_SECRET", "HPO_SHIP_EXCLUDE", "HPO_SHIP_MAX_MB", "HYPEROPT_FMIN_SEED")
 
 
-def pytest_configure():
+def pytest_configure(config):
     # A developer's own settings must never point a test at their database.
     for name in USER_SETTINGS:
         os.environ.pop(name, None)
+    # A shell starts a background job with SIGINT ignored, and the scripts that tests interrupt would inherit that.
+    if not hasattr(config, "workerinput"):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter):
