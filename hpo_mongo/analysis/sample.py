@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +19,7 @@ from hpo_mongo.exceptions import InvalidArgument, NotFound
 from hpo_mongo.history import Outcomes
 from hpo_mongo.history.outcomes import Floats, Mask, Rows
 from hpo_mongo.space import ParameterInfo
+from hpo_mongo.storage.bulk import collector_paused
 
 MAX_POINTS = 1500
 
@@ -28,18 +27,6 @@ _RANKED = ("status", "loss", "losses", "constraints", "step")
 _OUTCOME_FIELDS = ("state", *(f"result.{name}" for name in _RANKED), "misc.space", "misc.run.config")
 _BEST_KEPT = 50
 _CURVES_COMPARED = 50
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Documents hold no cycles, yet looking for some takes half the time of reading a long history."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def thinned(rows: Rows, limit: int) -> Rows:
@@ -128,7 +115,7 @@ class Sample:
     @cached_property
     def outcomes(self) -> Outcomes:
         """A row for each trial, whose document holds little but its outcome."""
-        with _collector_paused():
+        with collector_paused():
             docs, current = self.source.read({}, _OUTCOME_FIELDS), self.source.experiment.fingerprint
             if current is not None and any(doc["misc"].get("space") != current for doc in docs):
                 docs = self.source.read({}, (*_OUTCOME_FIELDS, "misc.vals", "misc.origin"))  # to tell which still fit
