@@ -17,7 +17,7 @@ import tempfile
 import time
 
 import numpy as np
-from problems import PROBLEMS, Problem
+from problems import PROBLEMS, Problem, flat
 
 import hpo_mongo
 
@@ -28,11 +28,6 @@ NAMES = ("ellipsoid-6", "rosenbrock-5", "model-choice", "model-choice-wide")
 @functools.cache
 def problem(name: str) -> Problem:
     return PROBLEMS[name]()
-
-
-def flat(point: dict) -> dict:
-    nested = [flat(value) for value in point.values() if isinstance(value, dict)]
-    return functools.reduce(dict.__or__, nested, point)
 
 
 def objective(name: str, seconds: float, point: dict) -> float:

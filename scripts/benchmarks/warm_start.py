@@ -16,7 +16,7 @@ from pathlib import Path
 
 import curves
 import numpy as np
-from problems import PROBLEMS, Point, Problem
+from problems import PROBLEMS, Problem, flat
 from quality import trial_ratio
 from scipy.stats import gmean, trim_mean
 from tuners import OptunaStyle, draw, hp_space
@@ -24,10 +24,6 @@ from tuners import OptunaStyle, draw, hp_space
 import hpo_mongo
 
 TRIALS = 50
-
-
-def flat(point: dict) -> Point:
-    return {name: value[name] if isinstance(value, dict) else value for name, value in point.items()}
 
 
 def search(problem: Problem, algo: Callable, seed: int, sign: int = 1, past: list | None = None) -> hpo_mongo.Trials:
